@@ -1,0 +1,91 @@
+"""Everything the runtime raises on purpose."""
+
+
+class AgentError(Exception):
+    """The root of the tree. One that ends a turn gives the error event its `kind`."""
+
+    kind = "agent"
+
+
+class ConfigError(AgentError, ValueError):
+    """An agent, tool or option is declared in a way that cannot work."""
+
+    kind = "config"
+
+
+class TemplateError(AgentError):
+    """An instruction names a variable or an artifact that does not exist."""
+
+    kind = "template"
+
+
+class UnsavableState(AgentError, TypeError):
+    """A value cannot be written as JSON, so it would not survive a restart."""
+
+    kind = "state"
+
+
+class LimitExceeded(AgentError):
+    kind = "limit"
+
+
+class TurnTimeout(AgentError):
+    kind = "timeout"
+
+
+class ModelError(AgentError):
+    """The model gave no usable reply. The message is fit to show to a user."""
+
+    kind = "provider"
+
+
+class ContextOverflow(ModelError):
+    """The request is longer than the model's window. `window` is its size, if the provider said."""
+
+    def __init__(self, message: str, *, window: int | None = None) -> None:
+        super().__init__(message)
+        self.window = window
+
+
+class InvalidArguments(AgentError, ValueError):
+    """Arguments do not fit a tool's schema."""
+
+
+class OutcomeUnknown(AgentError):
+    """Raise this from a tool that cannot tell whether its effect took place."""
+
+
+class SessionNotFound(AgentError, LookupError):
+    pass
+
+
+class SessionExists(AgentError):
+    pass
+
+
+class SessionBusy(AgentError):
+    """Another turn of this session is still running."""
+
+
+class ArtifactNotFound(AgentError, LookupError):
+    pass
+
+
+class ResumeError(AgentError):
+    """A resume was refused, and nothing changed."""
+
+
+class CheckpointConflict(ResumeError):
+    """Someone else moved the checkpoint on since it was loaded."""
+
+
+class InboxChanged(AgentError):
+    """A store refused a guarded step, because the inbox holds something the loop has not read."""
+
+
+class PluginCloseError(AgentError):
+    """Some plugins failed or hung while closing. `failures` has the cause for each, by name."""
+
+    def __init__(self, failures: dict[str, str]) -> None:
+        super().__init__("; ".join(f"plugin {name} {cause}" for name, cause in failures.items()))
+        self.failures = failures

@@ -1,0 +1,92 @@
+"""The pieces that events and model messages are made of."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Discriminator, with_config
+
+from runtime.storable import clean_text, storable, to_json
+
+ResultStatus = Literal["ok", "error", "not_run", "unknown"]
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    text: str
+    kind: Literal["text"] = field(default="text", kw_only=True, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Thought:
+    """A model's reasoning. `extra` is what its provider wants sent back with it."""
+
+    text: str
+    extra: dict[str, Any] | None = None
+    kind: Literal["thought"] = field(default="thought", kw_only=True, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionCall:
+    """A model's request to run a tool. The runtime gives it an `id`; a provider's id is never trusted."""
+
+    name: str
+    args: dict[str, Any] = field(default_factory=dict)
+    id: str = ""
+    raw_args: str | None = None  # set when what the model wrote is not a JSON object; the call never runs
+    extra: dict[str, Any] | None = None  # what the provider wants sent back on this call
+    kind: Literal["call"] = field(default="call", kw_only=True, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionResponse:
+    """The one result of a call. Unless `status` is "ok", `response` is `{"error": cause}`."""
+
+    id: str
+    name: str
+    response: Any = None
+    status: ResultStatus = "ok"
+    note: str = ""  # something the model must know beside the result, such as an edit by the approver
+    kind: Literal["response"] = field(default="response", kw_only=True, repr=False)
+
+    @property
+    def text(self) -> str:
+        """The result as a model reads it."""
+        body = self.response if isinstance(self.response, str) else to_json(self.response)
+        return f"{self.note}\n{body}" if self.note else body
+
+
+@with_config(ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
+@dataclass(frozen=True, slots=True)
+class File:
+    """Either the bytes of a file, or a reference to one `version` of the artifact `name`."""
+
+    name: str
+    mime_type: str = "application/octet-stream"
+    data: bytes | None = field(default=None, repr=False)
+    version: int | None = None
+    kind: Literal["file"] = field(default="file", kw_only=True, repr=False)
+
+
+Part = Annotated[Text | Thought | FunctionCall | FunctionResponse | File, Discriminator("kind")]
+
+
+def text_of(parts: Iterable[Part]) -> str:
+    return "".join(part.text for part in parts if isinstance(part, Text))
+
+
+def clean_part(part: Part) -> Part:
+    """The part with everything in it made storable."""
+    match part:
+        case Text():
+            return Text(clean_text(part.text))
+        case Thought():
+            return Thought(clean_text(part.text), storable(part.extra))
+        case FunctionCall():
+            name, args, raw_args, extra = storable([part.name, part.args, part.raw_args, part.extra])
+            return FunctionCall(name, args, part.id, raw_args, extra)
+        case FunctionResponse():
+            return replace(part, response=storable(part.response), note=clean_text(part.note))
+        case File():
+            return replace(part, name=clean_text(part.name), mime_type=clean_text(part.mime_type))
+    raise TypeError(f"Content is made of parts such as Text, not of {type(part).__name__}.")
