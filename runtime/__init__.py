@@ -1,0 +1,53 @@
+"""The agent engine: plain asyncio, usable with or without the site. docs/reference.md lists these names."""
+
+from runtime.agents.base import Agent
+from runtime.agents.llm import LlmAgent
+from runtime.agents.loop import LoopAgent
+from runtime.agents.parallel import ParallelAgent
+from runtime.agents.sequential import SequentialAgent
+from runtime.cancel import CancelHandle
+from runtime.context import Context
+from runtime.errors import AgentError, OutcomeUnknown
+from runtime.events import Actions, Error, Event
+from runtime.interrupts import Approval, Decision, Interrupt, Settlement
+from runtime.models.base import GenerationSettings
+from runtime.models.openai import OpenAIModel
+from runtime.parts import File, Text
+from runtime.plugins.base import Callbacks, Plugin
+from runtime.prompt.language import set_language
+from runtime.runner import Runner
+from runtime.tools.agent_tool import AgentTool
+from runtime.tools.context import ToolContext
+from runtime.tools.function import tool
+from runtime.turn_loop import TurnLoop
+
+__all__ = [
+    "Actions",
+    "Agent",
+    "AgentError",
+    "AgentTool",
+    "Approval",
+    "Callbacks",
+    "CancelHandle",
+    "Context",
+    "Decision",
+    "Error",
+    "Event",
+    "File",
+    "GenerationSettings",
+    "Interrupt",
+    "LlmAgent",
+    "LoopAgent",
+    "OpenAIModel",
+    "OutcomeUnknown",
+    "ParallelAgent",
+    "Plugin",
+    "Runner",
+    "SequentialAgent",
+    "Settlement",
+    "Text",
+    "ToolContext",
+    "TurnLoop",
+    "set_language",
+    "tool",
+]

@@ -1,0 +1,152 @@
+"""One call to a model: its limit, its hooks, its window and its stream."""
+
+import time
+from contextlib import aclosing
+from dataclasses import replace
+
+from runtime.context import Context
+from runtime.errors import ArtifactNotFound, ConfigError, ContextOverflow, LimitExceeded, ModelError
+from runtime.events import Event, ModelCall
+from runtime.models.base import Message, Model, ModelRequest, ModelResponse, Piece, Restart, estimate_tokens
+from runtime.options import MAX_MODEL_CALLS
+from runtime.parts import File, Part, Text, Thought
+from runtime.prompt.history import history_digest
+from runtime.prompt.record import setup_json
+from runtime.prompt.window import count_tokens, fit
+from runtime.storable import clean_text, digest
+
+OVERFLOW_RETRIES = 3
+SHRINK_ON_OVERFLOW = 0.6
+MAX_REPLY_RESERVE = 4096
+
+
+async def call_model(ctx: Context, request: ModelRequest) -> Event:
+    """The model's reply as an event, not yet stored. Its pieces have been streamed."""
+    _count_call(ctx)
+    through = ctx._turn.last_seq
+    hooks, response = ctx._hooks, await ctx._hooks.first("before_model", ctx, request)
+    if response is None:
+        ctx._turn.brakes.safe_point("after_tools")
+        try:
+            response = await _generate_within_window(ctx, request, through)
+        except Exception as error:
+            if (response := await hooks.first("on_model_error", ctx, request, error)) is None:
+                raise
+    response = _as_response(response)
+    usage, model = response.usage, response.model
+    if (replacement := await hooks.first("after_model", ctx, response)) is not None:
+        response = _as_response(replacement)
+
+    stub = ctx._speaker.draft().event
+    record = stub.model_call and replace(stub.model_call, model=model or stub.model_call.model)
+    return replace(
+        stub,
+        content=list(response.parts),
+        finish_reason=response.finish_reason,
+        usage=usage,
+        model_call=record,
+    )
+
+
+def _count_call(ctx: Context) -> None:
+    calls, name = ctx._turn.checkpoint.model_calls, ctx.agent.name
+    limit = ctx._turn.options.get("max_model_calls", MAX_MODEL_CALLS)
+    if sum(calls.values()) >= limit:
+        raise LimitExceeded(f"The turn reached its limit of {limit} model calls.")
+    if (own_limit := ctx._designated.get("max_model_calls")) is not None and calls.get(name, 0) >= own_limit:
+        raise LimitExceeded(f"Agent {name!r} reached its limit of {own_limit} model calls.")
+    calls[name] = calls.get(name, 0) + 1
+
+
+def _as_response(value: object) -> ModelResponse:
+    if isinstance(value, str):
+        return ModelResponse([Text(value)])
+    if not isinstance(value, ModelResponse):
+        raise ConfigError(
+            f"A model hook must return a ModelResponse or a string, not a {type(value).__name__}."
+        )
+    return value
+
+
+async def _generate_within_window(ctx: Context, request: ModelRequest, through: int) -> ModelResponse:
+    model, learned, setup = ctx.model, ctx._turn.token_budgets, setup_json(request)
+    ctx._turn.setups[setup_digest := digest(setup)] = setup
+    setup_tokens, retries = estimate_tokens(setup), OVERFLOW_RETRIES
+    while True:
+        limits = (
+            request.token_budget,
+            learned.get(model.name),
+            _room(model.context_window, request, setup_tokens),
+        )
+        budget = min((limit for limit in limits if limit is not None), default=None)
+        messages = fit(request.messages, budget, ctx.language)
+        draft = ctx._speaker.draft()
+        draft.prompt_tokens = setup_tokens + (sent := count_tokens(messages))
+        draft.event.model_call = ModelCall(
+            model=model.name,
+            started_at=time.time(),
+            setup=setup_digest,
+            history=history_digest(messages),
+            view=ctx._place.view,
+            through=through,
+            token_budget=budget,
+            language=ctx.language,
+        )
+        try:
+            return await _generate(
+                ctx, model, replace(request, messages=await _with_images(ctx, model, messages))
+            )
+        except ContextOverflow as overflow:
+            if (retries := retries - 1) < 0:
+                raise
+            room = _room(overflow.window, request, setup_tokens)
+            learned[model.name] = min(int(sent * SHRINK_ON_OVERFLOW), sent if room is None else room)
+
+
+def _room(window: int | None, request: ModelRequest, setup_tokens: int) -> int | None:
+    """How many tokens of history a window leaves room for."""
+    if window is None:
+        return None
+    reserve = min(request.settings.max_tokens or MAX_REPLY_RESERVE, window // 4)
+    return max(window - reserve - setup_tokens, window // 8)
+
+
+async def _generate(ctx: Context, model: Model, request: ModelRequest) -> ModelResponse:
+    speaker, response, silent = ctx._speaker, None, True
+    async with aclosing(model.generate(request)) as outputs:
+        async for output in outputs:
+            if isinstance(output, Piece):
+                if silent and (record := (stub := speaker.draft().event).model_call):
+                    stub.model_call, silent = replace(record, first_piece_at=time.time()), False
+                if request.stream:
+                    part = (Thought if output.thought else Text)(clean_text(output.text))
+                    await speaker.stream(Event(content=[part], partial=True, id=""))
+            elif isinstance(output, Restart):
+                await speaker.stream(Event(partial=True, restarts=True))
+            else:
+                response = output
+    if response is None:
+        raise ModelError(f"Model {model.name!r} ended its stream without a reply.")
+    return response
+
+
+async def _with_images(ctx: Context, model: Model, messages: list[Message]) -> list[Message]:
+    """Images travel by reference until here. A model that takes none is only told their names."""
+
+    async def loaded(part: Part) -> list[Part]:
+        if not isinstance(part, File) or (model.accepts_images and part.data is not None):
+            return [part]
+        if not model.accepts_images:
+            return []
+        try:
+            return [replace(part, data=(await ctx.artifacts.load(part.name, part.version)).data)]
+        except ArtifactNotFound:
+            return []
+
+    messages = list(messages)
+    for index, message in enumerate(messages):
+        if message.role == "user" and len(message.parts) > 1:
+            messages[index] = Message(
+                "user", tuple([new for part in message.parts for new in await loaded(part)])
+            )
+    return messages

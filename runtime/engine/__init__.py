@@ -1,0 +1,1 @@
+"""The inside of a turn. Nothing here is public."""

@@ -1,0 +1,189 @@
+"""Events: the entries of a session's log, and the partial ones that stream ahead of them."""
+
+import secrets
+import time
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import PlainSerializer, TypeAdapter
+
+from runtime.interrupts import Interrupt
+from runtime.models.base import FinishReason, Usage
+from runtime.parts import FunctionCall, FunctionResponse, Part, Text, Thought, clean_part, text_of
+from runtime.storable import clean_text, savable, storable
+
+USER = "user"
+
+Signal = Literal["exit", "escalate", "break_loop"]
+
+_PARTS = TypeAdapter(list[Part])
+
+
+def new_id() -> str:
+    return secrets.token_hex(12)
+
+
+@dataclass(slots=True, kw_only=True)
+class Actions:
+    """What an event changes, or asks the runtime to do."""
+
+    state_delta: dict[str, Any] = field(default_factory=dict)
+    artifact_delta: dict[str, int] = field(default_factory=dict)  # name → the version saved
+    skip_summarization: bool = False
+    transfer_to_agent: str | None = None
+    escalate: bool = False
+    exit: bool = False
+    break_loop: bool = False
+    interrupted: list[Interrupt] = field(default_factory=list)
+    summarizes_through: int | None = None  # this event's text stands in for the log up to that number
+    custom: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def requested_confirmations(self) -> list[Interrupt]:
+        return [interrupt for interrupt in self.interrupted if interrupt.kind == "approval"]
+
+    @property
+    def signal(self) -> Signal | None:
+        return (
+            "exit"
+            if self.exit
+            else "escalate"
+            if self.escalate
+            else "break_loop"
+            if self.break_loop
+            else None
+        )
+
+    def merged(self, later: "Actions") -> "Actions":
+        """Both sets of actions. Where they conflict, `later` wins."""
+        return Actions(
+            state_delta=self.state_delta | later.state_delta,
+            artifact_delta=self.artifact_delta | later.artifact_delta,
+            skip_summarization=self.skip_summarization or later.skip_summarization,
+            transfer_to_agent=later.transfer_to_agent or self.transfer_to_agent,
+            escalate=self.escalate or later.escalate,
+            exit=self.exit or later.exit,
+            break_loop=self.break_loop or later.break_loop,
+            interrupted=self.interrupted + later.interrupted,
+            summarizes_through=later.summarizes_through or self.summarizes_through,
+            custom=self.custom | later.custom,
+        )
+
+    def cleaned(self) -> "Actions":
+        return replace(self, state_delta=savable(self.state_delta, "state"), custom=storable(self.custom))
+
+
+@dataclass(frozen=True, slots=True)
+class Error:
+    kind: str  # timeout, cancelled, provider, limit, template, state, config, agent, crash, or your own
+    message: str
+    recoverable: bool = True  # False on the event that ends a turn
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class View:
+    """Which events an agent's model may see."""
+
+    agent: str
+    parent_call_id: str | None = None
+    request: str | None = None  # what an agent run as a tool was asked
+    hidden: tuple[tuple[str, int], ...] = ()  # parallel siblings: a branch, and the event it forked after
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelCall:
+    """Enough to rebuild from the log what a model was sent, and to check the result."""
+
+    model: str
+    started_at: float
+    first_piece_at: float | None = None
+    setup: str  # digest of the instruction, tool schemas and settings, which are stored once
+    history: str  # digest of the messages
+    view: View
+    through: int  # the last event in the log at the time
+    token_budget: int | None = None
+    language: str = "en"
+
+
+def _dump_parts(parts: list[Part]) -> Any:
+    # Stored events leave out defaults, but a part must keep its `kind`.
+    return _PARTS.dump_python(parts, mode="json", exclude_none=True)
+
+
+@dataclass(slots=True, kw_only=True)
+class Event:
+    """An agent fills in what it has to say. The runtime fills in who, where and when."""
+
+    content: Annotated[list[Part], PlainSerializer(_dump_parts)] = field(default_factory=list)
+    custom_output: Any = None
+    actions: Actions = field(default_factory=Actions)
+    error: Error | None = None
+    partial: bool = False
+    restarts: bool = False  # on a partial event: forget the earlier ones with this id
+    turn_complete: bool = False  # the author has finished its part of the turn
+    finish_reason: FinishReason | Literal["stopped", "paused"] | None = None
+    usage: Usage | None = None
+    long_running_ids: tuple[str, ...] = ()
+    model_call: ModelCall | None = None
+
+    id: str = field(default_factory=new_id)  # partial events carry the id of the event that closes them
+    seq: int = 0  # its number in the session's log, from 1; 0 until stored
+    timestamp: float = field(default_factory=time.time)
+    invocation_id: str = ""
+    author: str = ""
+    operator: str | None = None  # who wrote a user-side message in someone else's session
+    branch: str = ""
+    run_path: tuple[str, ...] = ()
+    parent_call_id: str | None = None  # the agent-as-tool call this happened inside
+
+    @classmethod
+    def say(cls, text: str, **fields: Any) -> Self:
+        return cls(content=[Text(text)], **fields)
+
+    @property
+    def text(self) -> str:
+        return text_of(self.content)
+
+    @property
+    def thought(self) -> str:
+        return "".join(part.text for part in self.content if isinstance(part, Thought))
+
+    @property
+    def function_calls(self) -> list[FunctionCall]:
+        return [part for part in self.content if isinstance(part, FunctionCall)]
+
+    @property
+    def function_responses(self) -> list[FunctionResponse]:
+        return [part for part in self.content if isinstance(part, FunctionResponse)]
+
+    @property
+    def answer(self) -> str:
+        """Its text or, when results are the final answer, theirs."""
+        if self.actions.skip_summarization:
+            return self.text or "\n".join(response.text for response in self.function_responses)
+        return self.text
+
+    def is_final_response(self) -> bool:
+        if self.actions.skip_summarization or self.long_running_ids:
+            return True
+        return not (self.partial or self.function_calls or self.function_responses)
+
+    def cleaned(self) -> Self:
+        """A copy that any database can store."""
+        return replace(
+            self,
+            content=[clean_part(part) for part in self.content],
+            custom_output=storable(self.custom_output),
+            actions=self.actions.cleaned(),
+            error=self.error and replace(self.error, message=clean_text(self.error.message)),
+        )
+
+    def to_json(self) -> str:
+        return _EVENT.dump_json(self, exclude_defaults=True).decode()
+
+    @staticmethod
+    def from_json(text: str | bytes) -> "Event":
+        return _EVENT.validate_json(text)
+
+
+_EVENT = TypeAdapter(Event)

@@ -1,0 +1,132 @@
+"""What is waiting for a TurnLoop: messages, answers and commands."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from runtime.cancel import Cancel
+from runtime.errors import ConfigError
+from runtime.events import new_id
+from runtime.models.base import Message
+from runtime.parts import File, Part, Text
+from runtime.storable import clean_text
+
+Input = str | Text | File | Message | Sequence[str | Text | File | Message]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Incoming:
+    """A message that has not reached the log yet. Its event will have the same id."""
+
+    parts: tuple[Part, ...]
+    id: str = field(default_factory=new_id)
+    state_delta: Mapping[str, Any] = field(default_factory=dict)
+    operator: str | None = None
+    from_agent: bool = False  # an earlier reply, given as part of a list of messages
+    preempts: str | None = None  # the turn its sender saw
+    cancel: Cancel | None = None  # how to end that turn, if not the default way
+    alone: bool = False  # it gets a turn of its own, and does not queue behind one that waits
+
+    @property
+    def turn_id(self) -> str:
+        """A turn is named after its first message, so it can be stopped or followed before it starts."""
+        return f"turn_{self.id}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reply:
+    """A checked answer to the interrupt, or the call, with the id `target`."""
+
+    target: str
+    data: Any
+    id: str = field(default_factory=new_id)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Stop:
+    turn_id: str
+    cancel: Cancel
+    id: str = field(default_factory=new_id)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Retry:
+    turn_id: str
+    id: str = field(default_factory=new_id)
+
+
+Item = Incoming | Reply | Stop | Retry
+
+
+@dataclass(frozen=True, slots=True)
+class Mail:
+    """An inbox at one moment."""
+
+    items: Sequence[Item] = ()
+    hold: Cancel | None = None  # while set, a running turn pauses this way and nothing starts
+    failure: Exception | None = None  # the next turn to run fails with this instead
+    now: float = field(default_factory=time.time)  # by the clock that expiry is judged by
+
+    @property
+    def messages(self) -> list[Incoming]:
+        return [item for item in self.items if isinstance(item, Incoming)]
+
+
+class Inbox(ABC):
+    def __init__(self) -> None:
+        self.changed = asyncio.Event()  # only a nudge: set it whenever reading again may show something new
+
+    @abstractmethod
+    async def read(self) -> Mail: ...
+
+    @abstractmethod
+    async def discard(self, ids: Sequence[str]) -> None:
+        """Remove items that no longer apply."""
+
+    @abstractmethod
+    def used(self, ids: Sequence[str]) -> None:
+        """A step that lists these as `handled` has been committed."""
+
+
+class InMemoryInbox(Inbox):
+    def __init__(self) -> None:
+        super().__init__()
+        self.items: list[Item] = []
+        self.hold: Cancel | None = None
+
+    async def read(self) -> Mail:
+        return Mail(tuple(self.items), self.hold)
+
+    async def discard(self, ids: Sequence[str]) -> None:
+        self.used(ids)
+
+    def used(self, ids: Sequence[str]) -> None:
+        self.items = [item for item in self.items if item.id not in ids]
+
+
+def as_messages(given: Input) -> list[Incoming]:
+    """Text or parts make one message. A list of strings or of `Message`s makes one each."""
+    items = list(given) if isinstance(given, list | tuple) else [given]
+    if any(isinstance(item, Text | File) for item in items):
+        messages = [Incoming(parts=tuple(map(_as_part, items)))]
+    else:
+        messages = [
+            Incoming(parts=tuple(map(_as_part, item.parts)), from_agent=item.role == "assistant")
+            if isinstance(item, Message)
+            else Incoming(parts=(_as_part(item),))
+            for item in items
+        ]
+    if not any(isinstance(part, File) or part != Text("") for message in messages for part in message.parts):
+        raise ConfigError("The message is empty.")
+    return messages
+
+
+def _as_part(item: object) -> Text | File:
+    if isinstance(item, str):
+        return Text(clean_text(item))
+    if isinstance(item, Text | File):
+        return item
+    raise ConfigError(f"A message is made of text and files, not of a {type(item).__name__}.")

@@ -1,0 +1,81 @@
+"""What a waiting turn asks of a person, and the answers it accepts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, Literal
+
+from runtime.errors import ConfigError
+
+InterruptKind = Literal["approval", "question", "result", "unknown_outcome"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Approval:
+    """When a tool needs approval, and from whom. Whoever hosts the Runner checks who is deciding."""
+
+    when: Callable[..., Any] | None = None  # a predicate over the validated arguments; None is always
+    by: Literal["operators", "user"] = "operators"
+    group: str | None = None  # this group decides, in place of the operators
+    allow_self: bool = True  # whether an operator or group member may approve a call in their own session
+    expires_in: float | timedelta | None = None  # seconds
+
+    def __post_init__(self) -> None:
+        if self.by not in ("operators", "user"):
+            raise ConfigError(
+                f'Approval(by=...) is "operators" or "user". For a group, use group={self.by!r}.'
+            )
+        if self.by == "user" and (self.group or not self.allow_self):
+            raise ConfigError('Approval(by="user") cannot also name a group or forbid self-approval.')
+
+    @property
+    def deciders(self) -> str:
+        return f"group:{self.group}" if self.group else self.by
+
+    def deadline(self, now: float) -> float | None:
+        if isinstance(self.expires_in, timedelta):
+            return now + self.expires_in.total_seconds()
+        return None if self.expires_in is None else now + self.expires_in
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Interrupt:
+    """One thing a turn waits for. It keeps its `id` until it is answered."""
+
+    id: str
+    kind: InterruptKind
+    address: str
+    slot: str  # which of the answers at that address this is
+    run_path: tuple[str, ...]
+    payload: Any = None
+    call_id: str | None = None
+    tool: str | None = None
+    args: dict[str, Any] | None = None
+    deciders: str = "user"  # "user", "operators" or "group:NAME"
+    allow_self: bool = True
+    expires_at: float | None = None
+
+    @property
+    def agent(self) -> str:
+        return self.run_path[-1]
+
+    def has_expired(self, now: float) -> bool:
+        return self.expires_at is not None and self.expires_at <= now
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """The answer to an approval. `True` and `False` are short for one."""
+
+    approved: bool
+    args: dict[str, Any] | None = None  # run with these instead
+    reason: str = ""
+    expired: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Settlement:
+    """What a person found out about a call whose outcome is unknown."""
+
+    verdict: Literal["happened", "did_not_happen", "retry"]
+    result: Any = None

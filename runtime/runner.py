@@ -1,0 +1,197 @@
+"""Runs an app's agent, one turn at a time."""
+
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from typing import Any, Self, Unpack
+
+from runtime.agents.base import AgentLike
+from runtime.agents.tree import AgentTree
+from runtime.cancel import WRITE_GRACE_SECONDS, Cancel
+from runtime.checkpoint import Checkpoint, SessionKey
+from runtime.engine import opening
+from runtime.engine.answers import check_answer, find_interrupt
+from runtime.engine.flow import outlast
+from runtime.engine.services import TOOL_THREADS, Services
+from runtime.engine.stream import EventStream
+from runtime.engine.turn import Turn
+from runtime.errors import ResumeError, SessionBusy, SessionNotFound
+from runtime.events import new_id
+from runtime.inbox import Input, as_messages
+from runtime.interrupts import Interrupt
+from runtime.models.base import Model
+from runtime.options import RunOptions, check_options
+from runtime.plugins.base import Plugin, as_plugins, close_all
+from runtime.prompt.language import Language
+from runtime.stores.artifacts import ArtifactStore, InMemoryArtifactStore
+from runtime.stores.checkpoints import CheckpointStore
+from runtime.stores.memory import InMemoryMemoryStore, MemoryStore
+from runtime.stores.sessions import InMemorySessionStore, Session, SessionStore
+
+_IN_MEMORY: Any = object()  # None would mean "no store"
+
+
+class Runner:
+    def __init__(
+        self,
+        *,
+        app_name: str,
+        agent: AgentLike,
+        model: Model | None = None,
+        session_store: SessionStore | None = None,
+        checkpoint_store: CheckpointStore | None = None,
+        artifact_store: ArtifactStore | None = _IN_MEMORY,
+        memory_store: MemoryStore | None = _IN_MEMORY,
+        plugins: Sequence[Plugin] = (),
+        plugin_close_timeout: float = 5,
+        auto_create_session: bool = False,
+        streaming: bool = False,
+        language: Language | None = None,
+        tool_executor: Executor | None = None,
+    ) -> None:
+        self.app_name = app_name
+        self.agent = agent
+        self.session_store = session_store or InMemorySessionStore()
+        self.checkpoint_store = checkpoint_store or self.session_store.checkpoints
+        self.artifact_store = InMemoryArtifactStore() if artifact_store is _IN_MEMORY else artifact_store
+        self.memory_store = InMemoryMemoryStore() if memory_store is _IN_MEMORY else memory_store
+        self._plugin_close_timeout = plugin_close_timeout
+        defaults = RunOptions(streaming=streaming)
+        if language:
+            defaults["language"] = language
+        self._services = Services(
+            tree=AgentTree(agent),
+            model=model,
+            sessions=self.session_store,
+            checkpoints=self.checkpoint_store,
+            artifacts=self.artifact_store,
+            memory=self.memory_store,
+            plugins=as_plugins(plugins),
+            defaults=defaults,
+            auto_create_session=auto_create_session,
+            tool_executor=tool_executor or TOOL_THREADS,
+        )
+        self._options({})
+
+    def run(
+        self, user_id: str, session_id: str, message: Input, **options: Unpack[RunOptions]
+    ) -> EventStream:
+        """Start a turn. If the session's last turn is waiting, paused or failed, this moves on from it."""
+        return self._start(SessionKey(self.app_name, user_id, session_id), message, options, create=False)
+
+    def query(self, message: Input, **options: Unpack[RunOptions]) -> EventStream:
+        """`run`, in a new session of the user "user"."""
+        return self._start(SessionKey(self.app_name, "user", new_id()), message, options, create=True)
+
+    def resume(
+        self,
+        checkpoint_id: str,
+        /,
+        *,
+        targets: Mapping[str, Any] | None = None,
+        takeover: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> EventStream:
+        """Continue a turn that waits, is paused or failed. With `takeover`, also one whose process died.
+
+        `targets` gives data to interrupts, each named by its id, its call's id or its agent.
+        """
+        checked = self._options(options)
+
+        async def open_turn() -> Turn:
+            session, checkpoint = await self._unfinished(checkpoint_id, takeover)
+            answers, now = {}, time.time()
+            for target, data in (targets or {}).items():
+                interrupt = find_interrupt(checkpoint, target)
+                if interrupt.id in answers:
+                    raise ResumeError(f"Two targets name interrupt {interrupt.id}.")
+                if not interrupt.has_expired(now):
+                    answers[interrupt.id] = await check_answer(self._services, interrupt, data)
+            return await opening.resume(self._services, session, checkpoint, answers, checked, now=now)
+
+        return EventStream(open_turn)
+
+    async def discard(self, checkpoint_id: str) -> None:
+        """End an unfinished turn without running it. Its open calls get true results."""
+        session, checkpoint = await self._unfinished(checkpoint_id, takeover=True)
+        await opening.end(self._services, session, checkpoint, self._options({}), Cancel())
+
+    async def check_answer(self, interrupt: Interrupt, data: Any) -> Any:
+        """The answer as `resume` would store it, with edited arguments validated. Nothing changes."""
+        return await check_answer(self._services, interrupt, data)
+
+    async def create_session(
+        self, user_id: str, session_id: str | None = None, *, state: Mapping[str, Any] | None = None
+    ) -> Session:
+        return await self.session_store.create(
+            SessionKey(self.app_name, user_id, session_id or new_id()), state
+        )
+
+    async def get_session(self, user_id: str, session_id: str) -> Session:
+        key = SessionKey(self.app_name, user_id, session_id)
+        if (session := await self.session_store.get(key)) is None:
+            raise SessionNotFound(f"There is no {key}.")
+        return session
+
+    async def close(self) -> None:
+        """Stop the turns still running, then close every plugin. Raises PluginCloseError if any would not."""
+        services = self._services
+        for turn in services.live.values():
+            turn.brakes.apply(Cancel("abandoned", grace=WRITE_GRACE_SECONDS))
+        await outlast([turn.task for turn in services.live.values() if turn.task])
+        await outlast(services.notes)
+        own = (plugin for agent in services.tree.values() for plugin in agent.callbacks)
+        plugins = {id(plugin): plugin for plugin in (*services.plugins, *own)}
+        await close_all(plugins.values(), self._plugin_close_timeout)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.close()
+
+    def _options(self, options: RunOptions) -> RunOptions:
+        merged = self._services.defaults | options
+        check_options(merged, self._services.tree)
+        return merged
+
+    def _start(self, key: SessionKey, message: Input, options: RunOptions, *, create: bool) -> EventStream:
+        messages, checked = as_messages(message), self._options(options)
+
+        async def open_turn() -> Turn:
+            if create:
+                await self.session_store.create(key)
+            await self._await_wind_down(key, SessionBusy)
+            session, previous = await self._services.load(key)
+            if previous and previous.status == "running":
+                raise SessionBusy(
+                    f"The {key} has a turn running elsewhere. If that process died, "
+                    f"call resume({previous.id!r}, takeover=True) or discard({previous.id!r})."
+                )
+            return await opening.start(self._services, session, previous, messages, checked)
+
+        return EventStream(open_turn)
+
+    async def _unfinished(self, checkpoint_id: str, takeover: bool) -> tuple[Session, Checkpoint]:
+        found = await self.checkpoint_store.load(checkpoint_id)
+        if found is None or found.session.app_name != self.app_name:
+            raise ResumeError(f"App {self.app_name!r} has no checkpoint {checkpoint_id!r}.")
+        await self._await_wind_down(found.session, ResumeError)
+        session = await self.get_session(found.session.user_id, found.session.session_id)
+        # `found` was read before the session, so if the turn has moved on since, the first commit is refused.
+        if found.status == "finished" or session.checkpoint_id != checkpoint_id:
+            raise ResumeError(f"The turn of checkpoint {checkpoint_id!r} has finished.")
+        if found.status == "running" and not takeover:
+            raise ResumeError(
+                f"The turn of checkpoint {checkpoint_id!r} is running. "
+                "If its process died, pass takeover=True."
+            )
+        return session, found
+
+    async def _await_wind_down(self, key: SessionKey, refusal: type[Exception]) -> None:
+        if (turn := self._services.live.get(key)) and turn.task:
+            if turn.checkpoint.status == "running" and not turn.abandoned:
+                raise refusal(
+                    f"The {key} has a turn running. Read its events to the end, or close them, first."
+                )
+            await outlast([turn.task])

@@ -1,0 +1,174 @@
+"""Where sessions are kept: their state, their log and their tool calls."""
+
+import copy
+import time
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from runtime.calls import LateResult, ToolCall
+from runtime.checkpoint import Checkpoint, SessionKey
+from runtime.errors import ResumeError, SessionExists, SessionNotFound
+from runtime.events import Event
+from runtime.interrupts import Interrupt, Settlement
+from runtime.state import in_scope
+from runtime.storable import savable
+from runtime.stores.checkpoints import CheckpointStore, InMemoryCheckpointStore
+
+Closure = Literal["answered", "expired", "withdrawn"]
+
+
+@dataclass(slots=True)
+class Session:
+    key: SessionKey
+    state: dict[str, Any] = field(default_factory=dict)  # with its user's and its app's keys
+    events: list[Event] = field(default_factory=list)
+    calls: list[ToolCall] = field(default_factory=list)  # those not yet in the log, or unsettled; in order
+    checkpoint_id: str | None = None  # of its latest turn
+    updated_at: float = field(default_factory=time.time)
+    memo: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)  # a store may keep it
+
+    @property
+    def id(self) -> str:
+        return self.key.session_id
+
+
+@dataclass(slots=True, kw_only=True)
+class Step:
+    """Everything that one commit writes: all of it, or none."""
+
+    checkpoint: Checkpoint
+    events: Sequence[Event] = ()  # the store numbers them, and applies their state deltas
+    calls: Sequence[ToolCall] = ()
+    opened: Sequence[Interrupt] = ()
+    closed: Mapping[str, Closure] = field(default_factory=dict)  # by interrupt id
+    setups: Mapping[str, str] = field(default_factory=dict)  # by digest; see `ModelCall.setup`
+    handled: Sequence[str] = ()  # the inbox items this step uses up
+    starting: ToolCall | None = None  # the one of `calls` that runs once this is stored
+    guarded: bool = False  # a store that holds the inbox raises InboxChanged if it has unread news
+
+
+class SessionStore(ABC):
+    checkpoints: CheckpointStore  # what a Runner uses with this store, unless it is given another
+
+    @abstractmethod
+    async def create(self, key: SessionKey, state: Mapping[str, Any] | None = None) -> Session:
+        """Raises SessionExists."""
+
+    @abstractmethod
+    async def get(self, key: SessionKey) -> Session | None: ...
+
+    @abstractmethod
+    async def list(self, app_name: str, user_id: str) -> Sequence[Session]:
+        """A user's sessions, oldest first, without their events and calls."""
+
+    @abstractmethod
+    async def delete(self, key: SessionKey) -> None: ...
+
+    @abstractmethod
+    async def commit(self, step: Step, checkpoints: CheckpointStore) -> None:
+        """Write a step, and set each event's `seq`. Raises CheckpointConflict or SessionNotFound."""
+
+    @abstractmethod
+    async def settle(self, key: SessionKey, call_id: str, settlement: Settlement) -> None:
+        """Record the outcome of an unsettled call. Raises ResumeError if there is no such call."""
+
+    @abstractmethod
+    async def note_late_result(self, key: SessionKey, call_id: str, late: LateResult) -> None:
+        """Note it beside the call. It is never a second result."""
+
+    @abstractmethod
+    async def late_result(self, key: SessionKey, call_id: str) -> LateResult | None: ...
+
+    def ensure_owner(self) -> None:  # noqa: B027
+        """Called just before a tool's body, on its thread. Raise if another process may have the session."""
+
+
+def settlement_after(call: ToolCall, stored: Settlement | None) -> Settlement | None:
+    """The settlement to store with `call`, given that a person may have added one behind the turn's back."""
+    if call.status == "started":
+        return None
+    settlement = call.settlement or stored
+    too_late = settlement and settlement.verdict == "retry" and call.done
+    return None if too_late else settlement
+
+
+@dataclass(slots=True)
+class _Stored:
+    session: Session
+    calls: dict[str, ToolCall] = field(default_factory=dict)
+    late: dict[str, LateResult] = field(default_factory=dict)
+
+
+class InMemorySessionStore(SessionStore):
+    def __init__(self) -> None:
+        self.checkpoints = InMemoryCheckpointStore()
+        self._sessions: dict[SessionKey, _Stored] = {}
+        self._shared: defaultdict[tuple[str, ...], dict[str, Any]] = defaultdict(dict)
+
+    async def create(self, key: SessionKey, state: Mapping[str, Any] | None = None) -> Session:
+        if key in self._sessions:
+            raise SessionExists(f"There already is a {key}.")
+        session = Session(key)
+        self._apply(session, savable(state or {}, "state"))
+        self._sessions[key] = _Stored(session)
+        return self._copy(session)
+
+    async def get(self, key: SessionKey) -> Session | None:
+        if (stored := self._sessions.get(key)) is None:
+            return None
+        calls = [copy.copy(call) for call in stored.calls.values()]
+        return replace(self._copy(stored.session), events=list(stored.session.events), calls=calls)
+
+    async def list(self, app_name: str, user_id: str) -> Sequence[Session]:
+        return [self._copy(s.session) for key, s in self._sessions.items() if key[:2] == (app_name, user_id)]
+
+    async def delete(self, key: SessionKey) -> None:
+        self._sessions.pop(key, None)
+
+    async def commit(self, step: Step, checkpoints: CheckpointStore) -> None:
+        stored = self._stored(step.checkpoint.session)
+        await checkpoints.save(step.checkpoint)  # the only part that can be refused, so it goes first
+        session = stored.session
+        session.checkpoint_id, session.updated_at = step.checkpoint.id, time.time()
+        for event in step.events:
+            event.seq = len(session.events) + 1
+            session.events.append(Event.from_json(event.to_json()))  # out of the reader's reach
+            self._apply(session, session.events[-1].actions.state_delta)
+        for call in step.calls:
+            before = stored.calls.get(call.id, call).settlement
+            self._keep(stored, replace(call, settlement=settlement_after(call, before)))
+
+    async def settle(self, key: SessionKey, call_id: str, settlement: Settlement) -> None:
+        stored = self._stored(key)
+        if (call := stored.calls.get(call_id)) is None or not call.unsettled:
+            raise ResumeError(f"The {key} has no unsettled call {call_id!r}.")
+        self._keep(stored, replace(call, settlement=settlement))
+
+    async def note_late_result(self, key: SessionKey, call_id: str, late: LateResult) -> None:
+        if stored := self._sessions.get(key):
+            stored.late[call_id] = late
+
+    async def late_result(self, key: SessionKey, call_id: str) -> LateResult | None:
+        return self._stored(key).late.get(call_id)
+
+    def _stored(self, key: SessionKey) -> _Stored:
+        if key not in self._sessions:
+            raise SessionNotFound(f"There is no {key}.")
+        return self._sessions[key]
+
+    def _keep(self, stored: _Stored, call: ToolCall) -> None:
+        stored.calls[call.id] = call
+        if call.reported and not call.unsettled:
+            del stored.calls[call.id]
+
+    def _apply(self, session: Session, delta: Mapping[str, Any]) -> None:
+        self._shared[session.key[:1]] |= in_scope(delta, "app")
+        self._shared[session.key[:2]] |= in_scope(delta, "user")
+        session.state |= in_scope(delta, "session")
+
+    def _copy(self, session: Session) -> Session:
+        state = self._shared[session.key[:1]] | self._shared[session.key[:2]] | session.state
+        return replace(session, state=copy.deepcopy(state), events=[], calls=[])

@@ -1,0 +1,134 @@
+"""What every tool is."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, get_args
+
+import jsonschema
+from pydantic import ValidationError
+from referencing import Registry
+
+from runtime.calls import Effect
+from runtime.errors import ConfigError, InvalidArguments
+from runtime.interrupts import Approval
+from runtime.models.base import ToolSpec
+from runtime.plugins.base import resolved
+from runtime.prompt.language import Phrase
+from runtime.storable import digest, storable, to_json
+
+if TYPE_CHECKING:
+    from runtime.agents.base import Agent
+    from runtime.tools.context import ToolContext
+
+DEFAULT_TIMEOUT = 300.0
+
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_LOCAL_REFS: Registry[Any] = Registry()  # a schema from elsewhere must not make us fetch its `$ref`s
+
+
+class Tool(ABC):
+    """Subclass it when a function will not do. Calls reach `run` only through the gate."""
+
+    agents: Sequence[Agent] = ()  # those it may run
+    delegates: ClassVar[bool] = False  # it has no effect of its own, so it resumes, and is never unknown
+
+    def __init__(
+        self,
+        *,
+        name: str,
+        description: str | Phrase,
+        parameters: dict[str, Any],
+        effect: Effect = "write",
+        approval: Approval | None = None,
+        timeout: float | None = DEFAULT_TIMEOUT,
+        long_running: bool = False,
+        skip_summarization: bool = False,
+    ) -> None:
+        if not _NAME.fullmatch(name):
+            raise ConfigError(f"A tool's name is 1 to 64 ASCII letters, digits, _ or -, not {name!r}.")
+        if effect not in get_args(Effect):
+            raise ConfigError(f"The effect of tool {name!r} is one of {get_args(Effect)}, not {effect!r}.")
+        self.name = name
+        self.description = description
+        self.parameters = parameters
+        self.effect = effect
+        self.approval = approval
+        self.timeout = timeout
+        self.long_running = long_running
+        self.skip_summarization = skip_summarization
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+    @abstractmethod
+    async def run(self, args: dict[str, Any], ctx: ToolContext) -> Any: ...
+
+    def spec(self, language: str) -> ToolSpec:
+        description = self.description if isinstance(self.description, str) else self.description(language)
+        return ToolSpec(self.name, description, self.parameters)
+
+    def validate(self, args: dict[str, Any]) -> dict[str, Any]:
+        """The arguments as the approver and the tool will see them, as JSON. Raises InvalidArguments."""
+        checked: dict[str, Any] = storable(args)
+        validator = jsonschema.validators.validator_for(self.parameters)(
+            self.parameters, registry=_LOCAL_REFS
+        )
+        if errors := list(validator.iter_errors(checked)):
+            raise InvalidArguments(_list_problems([(error.absolute_path, error.message) for error in errors]))
+        return checked
+
+    async def approval_for(self, args: dict[str, Any]) -> Approval | None:
+        """The policy that a call with these validated arguments falls under, if any."""
+        policy = self.approval
+        return policy if policy and (policy.when is None or await resolved(policy.when(args))) else None
+
+    @cached_property
+    def schema_digest(self) -> str:
+        """Changes when the parameters do, but not when they are only described anew."""
+        return digest(to_json(without_keywords(self.parameters, "description", "title")))
+
+
+class Toolset(ABC):
+    """Tools that are only known at run time, such as a server's."""
+
+    agents: Sequence[Agent] = ()
+
+    @abstractmethod
+    async def tools(self) -> Sequence[Tool]: ...
+
+
+def object_schema(**properties: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def without_keywords(schema: Any, *keywords: str) -> Any:
+    """A property may itself be called "title", but then its value is a schema and not a string."""
+    if isinstance(schema, list):
+        return [without_keywords(item, *keywords) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: value if key in ("default", "const", "enum") else without_keywords(value, *keywords)
+        for key, value in schema.items()
+        if not (key in keywords and isinstance(value, str))
+    }
+
+
+def describe_errors(error: ValidationError) -> str:
+    return _list_problems([(problem["loc"], problem["msg"]) for problem in error.errors()])
+
+
+def _list_problems(problems: Sequence[tuple[Sequence[str | int], str]]) -> str:
+    lines = (
+        ": ".join(filter(None, [".".join(map(str, path)), message[:300]])) for path, message in problems[:10]
+    )
+    return "; ".join(lines) + "."

@@ -1,0 +1,171 @@
+"""The one gate that every tool call passes, on its first run and on every resume."""
+
+import asyncio
+import copy
+
+from runtime.calls import ToolCall
+from runtime.context import Context
+from runtime.engine.flow import Halted
+from runtime.errors import InboxChanged, InvalidArguments
+from runtime.interrupts import Approval, Decision
+from runtime.prompt import texts
+from runtime.storable import storable, to_json
+from runtime.tools.base import Tool
+from runtime.tools.context import Asked, ToolContext
+from runtime.tools.execution import execute
+from runtime.tools.results import give_up, settle
+
+_OPERATORS = Approval()
+
+
+async def pass_gate(caller: Context, tools: dict[str, Tool], call: ToolCall) -> None:
+    """Return once the call has its result. Raises Interrupted if it waits for a person."""
+    ctx = ToolContext(caller, call)
+    try:
+        await _advance(ctx, tools, call)
+    except Asked as asked:
+        if asked.kind in ("approval", "question"):
+            call.status = "waiting"
+        raise ctx._wait_for(asked) from None
+    finally:
+        if call.done:
+            ctx._turn.save_call(call)
+            ctx._turn.forget_below(call.address)
+            ctx._turn.checkpoint.frames.pop(call.address, None)
+
+
+async def _advance(ctx: ToolContext, tools: dict[str, Tool], call: ToolCall) -> None:
+    """Each step may give the call its result, which ends the way through."""
+    if call.status == "unknown":
+        _await_settlement(ctx, call)
+    if call.done or (tool := _find_tool(ctx, tools, call)) is None:
+        return
+    if call.status == "detached":
+        await _await_result(ctx, tool, call)
+        return
+    if not call.schema:
+        await _admit(ctx, tool, call)
+    if not call.done:
+        await _await_approval(ctx, tool, call)
+    if call.done:
+        return
+    await _start(ctx, call)
+    await execute(ctx, tool, call)
+    if call.status == "ok":
+        await (_detach(ctx, tool, call) if tool.long_running else _conclude(ctx, tool, call))
+
+
+def _await_settlement(ctx: ToolContext, call: ToolCall) -> None:
+    if call.settlement is None:
+        raise Asked("unknown_outcome", f"outcome:{call.attempts}", None, _OPERATORS)
+    ctx._turn.withdraw(call.address)
+    settle(call, ctx.language)
+
+
+def _find_tool(ctx: ToolContext, tools: dict[str, Tool], call: ToolCall) -> Tool | None:
+    tool, language = tools.get(call.tool), ctx.language
+    if tool is None:
+        give_up(call, texts.NO_SUCH_TOOL(language, tool=call.tool, known=", ".join(tools) or "-"), language)
+    elif call.schema not in ("", tool.schema_digest) and call.status != "detached":
+        give_up(call, texts.SCHEMA_CHANGED(language), language)
+    elif call.status == "started" and tool.effect == "write":  # it was declared harmless before a deploy
+        call.status, call.effect = "unknown", "write"
+        _await_settlement(ctx, call)
+    else:
+        call.effect = tool.effect
+    return None if call.done else tool
+
+
+async def _admit(ctx: ToolContext, tool: Tool, call: ToolCall) -> None:
+    """Fix the arguments for good, so that predicate, approver and tool all see the same values."""
+    hooks = ctx._caller._hooks
+    try:
+        args = tool.validate(call.args)
+        result = await hooks.first("before_tool", ctx, tool, args)
+        if hooks["before_tool"] and result is None:
+            args = tool.validate(args)
+    except InvalidArguments as error:
+        give_up(call, texts.INVALID_ARGUMENTS(ctx.language, problems=error), ctx.language)
+        return
+    call.args, call.schema, call.actions = storable(args), tool.schema_digest, ctx._take_actions()
+    if result is not None:
+        call.finish("ok", result)
+        await _conclude(ctx, tool, call)
+
+
+async def _await_approval(ctx: ToolContext, tool: Tool, call: ToolCall) -> None:
+    for answer in ctx._answers.values():
+        if answer.interrupt.kind == "approval":
+            _apply_decision(ctx, call, answer.interrupt.id, Decision(**answer.data))
+    if call.done:
+        return
+    still_open = (each for each in ctx._turn.checkpoint.interrupts.values() if each.address == call.address)
+    if waiting := next(still_open, None):
+        raise Asked(waiting.kind, waiting.slot, waiting.payload)
+    if call.attempts or "approval" in ctx._answers:
+        return
+    if any(other.tool == call.tool and other.unsettled for other in ctx._turn.calls.values()):
+        declared = tool.approval if tool.approval and tool.approval.by != "user" else _OPERATORS
+        raise Asked("approval", "approval", texts.AFTER_UNKNOWN(ctx.language), declared)
+    try:
+        policy = await tool.approval_for(copy.deepcopy(call.args))
+    except Exception as error:  # a broken predicate must not let a call through
+        give_up(call, f"{type(error).__name__}: {error}", ctx.language)
+        return
+    if policy:
+        raise Asked("approval", "approval", None, policy)
+
+
+def _apply_decision(ctx: ToolContext, call: ToolCall, approval_id: str, decision: Decision) -> None:
+    language = ctx.language
+    if decision.expired:
+        give_up(call, texts.EXPIRED(language), language)
+    elif not decision.approved:
+        reason = texts.REASON(language, reason=decision.reason) if decision.reason else ""
+        give_up(call, texts.DENIED(language, reason=reason), language)
+    else:
+        call.approval_id = approval_id
+        if decision.args is not None:
+            call.args, call.note = decision.args, texts.EDITED(language, args=to_json(decision.args))
+
+
+async def _start(ctx: ToolContext, call: ToolCall) -> None:
+    """Commit the call as started. The store refuses while its inbox may hold a stop that we have not read."""
+    turn, before = ctx._turn, copy.copy(call)
+    try:
+        while call.attempts == before.attempts:
+            turn.brakes.safe_point("after_model")
+            try:
+                await turn.commit(starting=call)
+            except InboxChanged:
+                assert turn.read_inbox
+                await turn.read_inbox()
+        turn.brakes.safe_point("after_model")
+    except (Halted, asyncio.CancelledError):
+        call.status, call.attempts = before.status, before.attempts  # we know that it did not run
+        call.started_at, call.settlement = before.started_at, before.settlement
+        turn.save_call(call)
+        raise
+
+
+async def _detach(ctx: ToolContext, tool: Tool, call: ToolCall) -> None:
+    """What a long-running tool returned is only a ticket. Its result is supplied later."""
+    call.status, call.finished_at = "detached", None
+    await _await_result(ctx, tool, call)
+
+
+async def _await_result(ctx: ToolContext, tool: Tool, call: ToolCall) -> None:
+    if (answer := ctx._answers.get("result")) is None:
+        raise Asked("result", "result", call.result)
+    call.finish("ok", answer.data)
+    await _conclude(ctx, tool, call)
+
+
+async def _conclude(ctx: ToolContext, tool: Tool, call: ToolCall) -> None:
+    """The call is done already, so a hook that fails or is cancelled here cannot make it run again."""
+    call.actions.skip_summarization |= tool.skip_summarization
+    hooks = ctx._caller._hooks
+    if hooks["after_tool"]:
+        replacement = await hooks.first("after_tool", ctx, tool, copy.deepcopy(call.args), call.result)
+        call.result = storable(call.result if replacement is None else replacement)
+        call.actions = call.actions.merged(ctx._take_actions())

@@ -1,0 +1,45 @@
+"""Collects the tools that an agent offers its model."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from runtime.agents.base import Agent
+from runtime.errors import ConfigError
+from runtime.plugins.base import Plugin
+from runtime.tools.base import Tool, Toolset
+from runtime.tools.function import FunctionTool
+
+
+def as_tools(given: Iterable[Tool | Toolset | Callable[..., Any]]) -> tuple[Tool | Toolset, ...]:
+    tools = tuple(map(_as_tool, given))
+    _by_name(tool for tool in tools if isinstance(tool, Tool))
+    return tools
+
+
+async def gather_tools(own: Sequence[Tool | Toolset], plugins: Sequence[Plugin]) -> dict[str, Tool]:
+    """An agent's own tools, then its plugins' under the names that are still free."""
+    tools = _by_name(
+        [tool for item in own for tool in (await item.tools() if isinstance(item, Toolset) else [item])]
+    )
+    for plugin in plugins:
+        for tool in plugin.tools():
+            tools.setdefault(tool.name, tool)
+    return tools
+
+
+def _as_tool(given: object) -> Tool | Toolset:
+    if isinstance(given, Tool | Toolset):
+        return given
+    if isinstance(given, Agent):
+        raise ConfigError(f"To use agent {given.name!r} as a tool, wrap it: AgentTool(agent).")
+    if not callable(given):
+        raise ConfigError(f"{given!r} is not a tool or a function.")
+    return FunctionTool(given)
+
+
+def _by_name(tools: Iterable[Tool]) -> dict[str, Tool]:
+    named: dict[str, Tool] = {}
+    for tool in tools:
+        if named.setdefault(tool.name, tool) is not tool:
+            raise ConfigError(f"Two tools of one agent are named {tool.name!r}.")
+    return named

@@ -1,0 +1,281 @@
+"""Runs one session's turns, one at a time, from an inbox that anyone may add to."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self, Unpack
+
+from runtime.cancel import PAUSE, PREEMPT, WRITE_GRACE_SECONDS, Cancel, CancelMode
+from runtime.checkpoint import Checkpoint, SessionKey
+from runtime.engine import moves, opening
+from runtime.engine.answers import check_answer, find_interrupt
+from runtime.engine.flow import outlast
+from runtime.engine.stream import EventStream
+from runtime.engine.turn import Turn
+from runtime.errors import ConfigError, InboxChanged, ResumeError
+from runtime.events import Event
+from runtime.inbox import Inbox, Incoming, InMemoryInbox, Input, Mail, Reply, Retry, Stop, as_messages
+from runtime.options import RunOptions
+from runtime.plugins.base import resolved
+from runtime.runner import Runner
+from runtime.stores.sessions import Session
+
+
+@dataclass(frozen=True, slots=True)
+class Leftovers:
+    """What a stopped loop left undone. A new loop given `inbox=` takes up the messages."""
+
+    checkpoint_id: str | None
+    messages: list[Incoming]
+    inbox: Inbox
+
+
+class TurnLoop:
+    """Use it with `async with`. A host that keeps the inbox in a database calls `drain` instead."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        user_id: str,
+        session_id: str,
+        *,
+        on_event: Callable[[Event], Any] | None = None,
+        inbox: Inbox | None = None,
+        unfinished: Literal["resume", "discard"] | None = None,
+        **options: Unpack[RunOptions],
+    ) -> None:
+        self.inbox = inbox or InMemoryInbox()
+        self.checkpoint: Checkpoint | None = None  # of the latest turn
+        self._services = runner._services
+        self._key = SessionKey(runner.app_name, user_id, session_id)
+        self._options = runner._options(options)
+        self._on_event = on_event
+        self._unfinished = unfinished
+        self._loaded = False
+        self._turn: Turn | None = None
+        self._stopping = False
+        self._stop_cancels: list[Cancel] = []
+        self._task: asyncio.Task[None] | None = None
+        self._idle = asyncio.Event()
+
+    # Sending. None of these blocks.
+
+    def push(self, message: Input) -> None:
+        """Queue a message. Those queued during a turn start the next one together."""
+        for incoming in as_messages(message):
+            self._post(incoming)
+
+    def preempt(
+        self, message: Input, mode: CancelMode = "immediate", *, timeout: float | None = None
+    ) -> None:
+        """Queue a message, and cancel the turn that is under way."""
+        cancel, seen = replace(PREEMPT, mode=mode, timeout=timeout), self._current_turn()
+        for incoming in as_messages(message):
+            self._post(replace(incoming, preempts=seen, cancel=cancel))
+
+    def cancel(self, mode: CancelMode = "immediate", *, timeout: float | None = None) -> None:
+        """End the turn that is under way. The loop goes on."""
+        if seen := self._current_turn():
+            self._post(Stop(turn_id=seen, cancel=Cancel("stop", mode, timeout)))
+
+    def pause(self, mode: CancelMode = "immediate", *, timeout: float | None = None) -> None:
+        """Pause the running turn, and start no other, until `resume`."""
+        self._own_inbox().hold = replace(PAUSE, mode=mode, timeout=timeout)
+        self._wake()
+
+    def resume(self) -> None:
+        self._own_inbox().hold = None
+        self._wake()
+
+    def retry(self) -> None:
+        """Take up a failed turn from its last step."""
+        if not self.checkpoint or self.checkpoint.status != "failed":
+            raise ResumeError("There is no failed turn to retry.")
+        self._post(Retry(turn_id=self.checkpoint.invocation_id))
+
+    async def answer(self, target: str, data: Any) -> None:
+        """Answer an interrupt, named as in `Runner.resume`."""
+        if not self.checkpoint:
+            raise ResumeError("No turn is waiting.")
+        interrupt = find_interrupt(self.checkpoint, target)
+        checked = await check_answer(self._services, interrupt, data)
+        if interrupt.has_expired(time.time()):
+            raise ResumeError(f"Interrupt {interrupt.id} has expired.")
+        if any(isinstance(item, Reply) and item.target == interrupt.id for item in self._own_inbox().items):
+            raise ResumeError(f"Interrupt {interrupt.id} is answered already.")
+        self._post(Reply(target=interrupt.id, data=checked))
+
+    # Starting and stopping
+
+    async def __aenter__(self) -> Self:
+        await self._first_load()
+        self._task = asyncio.create_task(self._serve())
+        self._task.add_done_callback(lambda _: self._idle.set())
+        return self
+
+    async def __aexit__(self, error_type: type[BaseException] | None, *exc_info: object) -> None:
+        """Leaving the block finishes what is queued, unless an exception is leaving it."""
+        try:
+            if error_type is None:
+                await self.idle()
+        finally:
+            await self.stop("immediate")
+
+    async def idle(self) -> None:
+        """Wait until nothing can run: the inbox is empty, or what it holds is waiting."""
+        if self._task is None:
+            raise ConfigError("This TurnLoop has not started. Use it with `async with`.")
+        if not self._task.done():
+            await self._idle.wait()
+        if self._task.done():
+            self._task.result()
+
+    async def stop(
+        self, when: Literal["after_turn"] | CancelMode = "after_turn", *, timeout: float | None = None
+    ) -> Leftovers:
+        """Stop the loop. A turn that is cut short keeps its checkpoint."""
+        self._halt(None if when == "after_turn" else Cancel("pause", when, timeout, WRITE_GRACE_SECONDS))
+        if self._task:
+            await outlast([self._task])
+            self._task.result()
+        unfinished = self.checkpoint.id if self.checkpoint and self.checkpoint.status != "finished" else None
+        return Leftovers(unfinished, (await self.inbox.read()).messages, self.inbox)
+
+    def hand_over(self, grace: float) -> None:
+        """Make `drain` return soon, with the turn ready for another process. Running tools get `grace`."""
+        self._halt(Cancel("handover", grace=grace))
+
+    # Running
+
+    async def drain(self) -> None:
+        """Run turns until nothing can run."""
+        session = None if self._loaded else await self._first_load()
+        while not self._stopping:
+            self.inbox.changed.clear()
+            mail = await self.inbox.read()
+            if stale := moves.stale_items(mail, self.checkpoint):
+                await self.inbox.discard(stale)
+            if (move := moves.next_move(mail, self.checkpoint)) is None:
+                return
+            if session is None:
+                session, self.checkpoint = await self._services.load(self._key)
+            try:
+                await self._run(await self._open(move, session, mail), moves.left_after(move, mail))
+            except InboxChanged:
+                session, self.checkpoint = await self._services.load(self._key)
+            else:
+                session = None
+            finally:
+                self._turn = None
+
+    async def look(self) -> None:
+        """Read the inbox now, and apply what it holds for the running turn."""
+        self._brake(await self.inbox.read())
+
+    async def _serve(self) -> None:
+        while not self._stopping:
+            await self.drain()
+            if not self.inbox.changed.is_set():
+                self._idle.set()
+            expiry = None if (await self.inbox.read()).hold else moves.next_expiry(self.checkpoint)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(expiry and expiry - time.time()):
+                    if not self._stopping:
+                        await self.inbox.changed.wait()
+            self._idle.clear()
+
+    async def _first_load(self) -> Session | None:
+        session, self.checkpoint = await self._services.load(self._key)
+        self._loaded = True
+        if (
+            not self.checkpoint
+            or self.checkpoint.status in ("finished", "failed")
+            or self._unfinished == "resume"
+        ):
+            return session
+        if self._unfinished != "discard":
+            raise ConfigError(
+                f"The {self._key} has an unfinished turn. "
+                'Declare unfinished="resume" or unfinished="discard".'
+            )
+        await self._run(await self._open(moves.End(Cancel()), session, Mail()), Mail())
+        self._turn = None
+        return None
+
+    async def _open(self, move: moves.Move, session: Session, mail: Mail) -> Turn:
+        services, checkpoint, options = self._services, self.checkpoint, self._options
+        if isinstance(move, moves.Start):
+            turn = await opening.start(services, session, checkpoint, move.messages, options, mail.failure)
+            self.inbox.used([message.id for message in move.messages])
+            return turn
+        assert checkpoint
+        if isinstance(move, moves.End):
+            return await opening.end(services, session, checkpoint, options, move.cancel)
+        turn = await opening.resume(
+            services,
+            session,
+            checkpoint,
+            move.answers,
+            options,
+            now=mail.now,
+            handled=move.handled,
+            failure=mail.failure,
+        )
+        self.inbox.used(move.handled)
+        return turn
+
+    async def _run(self, turn: Turn, mail: Mail) -> None:
+        self._turn, self.checkpoint, turn.read_inbox = turn, turn.checkpoint, self.look
+        self._brake(mail)
+        watcher = asyncio.create_task(self._watch(turn))
+        try:
+            async with EventStream.of(turn) as events:
+                async for event in events:
+                    if self._on_event:
+                        await resolved(self._on_event(event))
+        finally:
+            watcher.cancel()
+            await outlast([watcher])
+
+    async def _watch(self, turn: Turn) -> None:
+        while True:
+            await self.inbox.changed.wait()
+            self.inbox.changed.clear()
+            try:
+                await self.look()
+            except Exception as error:  # a turn that cannot hear a stop must not go on
+                turn.abort(error)
+                return
+
+    def _brake(self, mail: Mail) -> None:
+        if turn := self._turn:
+            cancels = moves.cancels_for(mail, turn.checkpoint.invocation_id)
+            for cancel in (*cancels, *filter(None, [mail.hold]), *self._stop_cancels):
+                turn.brakes.apply(cancel)
+
+    def _halt(self, cancel: Cancel | None) -> None:
+        self._stopping = True
+        self._stop_cancels += filter(None, [cancel])
+        self._brake(Mail())
+        self.inbox.changed.set()
+
+    def _current_turn(self) -> str | None:
+        """The turn that is running, waiting or paused, or else the one about to start."""
+        if self.checkpoint and self.checkpoint.status in ("running", "waiting", "paused"):
+            return self.checkpoint.invocation_id
+        return next((item.turn_id for item in self._own_inbox().items if isinstance(item, Incoming)), None)
+
+    def _own_inbox(self) -> InMemoryInbox:
+        if not isinstance(self.inbox, InMemoryInbox):
+            raise ConfigError("This TurnLoop reads an inbox kept elsewhere. Add to that inbox instead.")
+        return self.inbox
+
+    def _post(self, item: Incoming | Reply | Stop | Retry) -> None:
+        self._own_inbox().items.append(item)
+        self._wake()
+
+    def _wake(self) -> None:
+        self._idle.clear()
+        self.inbox.changed.set()
