@@ -1,0 +1,1 @@
+"""A self-hosted site that runs LLM agents."""

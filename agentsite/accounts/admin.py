@@ -1,0 +1,86 @@
+from typing import Any, cast
+
+# Imported for their registrations, which this module replaces or removes.
+import allauth.socialaccount.admin  # noqa: F401
+from allauth.socialaccount.models import SocialApp, SocialToken
+from django.conf import settings
+from django.contrib import admin, messages
+from django.contrib.auth.admin import UserAdmin as StockUserAdmin
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
+
+from agentsite.accounts import invitations
+from agentsite.accounts.forms import InvitationForm
+from agentsite.accounts.models import ApiToken, Invitation
+
+admin.site.unregister([User, SocialApp, SocialToken])  # the sign-in provider comes from settings
+
+
+@admin.register(User)
+class UserAdmin(StockUserAdmin[User]):
+    list_display = ["username", "email", "group_names", "is_active", "last_login"]
+    list_filter = ["groups", "is_active"]
+    readonly_fields = ["is_staff", "last_login", "date_joined"]  # `is_staff` follows the groups
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
+        return super().get_queryset(request).prefetch_related("groups")
+
+    @admin.display(description=_("groups"))
+    def group_names(self, user: User) -> str:
+        return ", ".join(group.name for group in user.groups.all())
+
+
+@admin.register(Invitation)
+class InvitationAdmin(admin.ModelAdmin[Invitation]):
+    form = InvitationForm
+    list_display = ["email", "role", "invited_by", "expires_at", "accepted_at"]
+    list_select_related = ["invited_by"]
+    search_fields = ["email"]
+    actions = ["send_again"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Invitation]:
+        return super().get_queryset(request).filter(for_first_administrator=False)
+
+    def has_change_permission(self, request: HttpRequest, obj: Invitation | None = None) -> bool:
+        return False
+
+    def save_model(self, request: HttpRequest, obj: Invitation, form: Any, change: bool) -> None:
+        obj.invited_by = cast(User, request.user)
+        self._invite(request, obj)
+
+    @admin.action(description=_("Send a new link"), permissions=["add"])
+    def send_again(self, request: HttpRequest, queryset: QuerySet[Invitation]) -> None:
+        for invitation in queryset.filter(accepted_at=None):
+            self._invite(request, invitation)
+
+    def _invite(self, request: HttpRequest, invitation: Invitation) -> None:
+        link = request.build_absolute_uri(settings.AGENTSITE_PUBLIC_URL + invitations.issue(invitation))
+        shown = {"email": invitation.email, "link": link}
+        messages.info(request, _("The link for %(email)s, shown only now: %(link)s") % shown)
+
+        def send() -> None:
+            try:
+                invitations.send(invitation, link)
+            except OSError as error:
+                messages.warning(
+                    request, _("The email was not sent (%s). Pass the link on yourself.") % error
+                )
+
+        transaction.on_commit(send)  # a slow mail server must not hold the database's write lock
+
+
+@admin.register(ApiToken)
+class ApiTokenAdmin(admin.ModelAdmin[ApiToken]):
+    """Administrators may see and revoke tokens. Only their owners make them."""
+
+    list_display = ["name", "user", "last_characters", "created_at"]
+    search_fields = ["name", "user__username"]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: ApiToken | None = None) -> bool:
+        return False

@@ -1,0 +1,49 @@
+from typing import Any
+
+from allauth.account.models import EmailAddress
+from django import forms
+from django.contrib.auth.forms import UserCreationForm
+from django.contrib.auth.models import User
+from django.utils.translation import gettext_lazy as _
+
+from agentsite.accounts.models import ApiToken, Invitation
+
+
+def _unused_email(email: str) -> str:
+    email = email.lower()
+    owners = User.objects.filter(email__iexact=email)
+    if email and (owners.exists() or EmailAddress.objects.filter(email=email, verified=True).exists()):
+        raise forms.ValidationError(_("An account already uses this email address."))
+    return email
+
+
+class InvitationForm(forms.ModelForm[Invitation]):
+    class Meta:
+        model = Invitation
+        fields = ["email", "role"]
+
+    def clean_email(self) -> str:
+        return _unused_email(self.cleaned_data["email"])
+
+
+class NewAccountForm(UserCreationForm[User]):
+    class Meta:
+        model = User
+        fields = ["username", "email"]
+        help_texts = {"username": "", "email": _("For resetting your password.")}
+
+    def __init__(self, *args: Any, invitation: Invitation, **kwargs: Any) -> None:
+        super().__init__(*args, initial={"email": invitation.email}, **kwargs)
+        self.fields["email"].disabled = bool(invitation.email)
+        self.fields["password1"].help_text = _("At least 8 characters, and not a common password.")
+        self.fields["password2"].help_text = ""
+
+    def clean_email(self) -> str:
+        return _unused_email(self.cleaned_data["email"])
+
+
+class TokenForm(forms.ModelForm[ApiToken]):
+    class Meta:
+        model = ApiToken
+        fields = ["name"]
+        help_texts = {"name": _("What will use it, so that you know which one to revoke.")}

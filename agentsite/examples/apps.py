@@ -1,0 +1,5 @@
+from django.apps import AppConfig
+
+
+class ExamplesConfig(AppConfig):
+    name = "agentsite.examples"

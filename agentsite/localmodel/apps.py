@@ -1,0 +1,5 @@
+from django.apps import AppConfig
+
+
+class LocalModelConfig(AppConfig):
+    name = "agentsite.localmodel"

@@ -1,0 +1,1 @@
+"""What runs a process: start-up checks, daphne, and the Celery worker."""

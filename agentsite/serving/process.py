@@ -1,0 +1,46 @@
+"""The main thread's part: start the roles, wait to be told to stop, and stop them in reverse."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from django.core.management import CommandError
+from django.db import connections
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+_threads: list[threading.Thread] = []
+
+
+@contextmanager
+def until_stopped() -> Iterator[ExitStack]:
+    """Start roles on the stack given; the block then lasts until Ctrl-C or SIGTERM."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, _interrupt)
+    with ExitStack() as roles, suppress(KeyboardInterrupt):
+        yield roles
+        connections.close_all()
+        _wait_for(threading.Event())
+
+
+def start_thread(name: str, run: Callable[[], object], ready: threading.Event) -> threading.Thread:
+    """Start a thread that the process cannot do without, and wait until it sets `ready`."""
+    thread = threading.Thread(target=run, name=name, daemon=True)
+    thread.start()
+    _threads.append(thread)
+    _wait_for(ready)
+    return thread
+
+
+def _wait_for(event: threading.Event) -> None:
+    while not event.wait(0.5):
+        for thread in _threads:
+            if not thread.is_alive():
+                raise CommandError(f"The {thread.name} stopped unexpectedly.")
+
+
+def _interrupt(*_: object) -> None:
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_DFL)  # a second signal does not wait for the handover
+    raise KeyboardInterrupt

@@ -1,0 +1,11 @@
+"""Where agents and the default model come from, and how turns are held."""
+
+from . import env
+
+AGENTSITE_AGENTS_DIR = env.path("AGENTSITE_AGENTS_DIR")
+
+OPENAI_BASE_URL = env.url("OPENAI_BASE_URL", "https", "http")
+OPENAI_API_KEY = env.text("OPENAI_API_KEY")
+AGENTSITE_MODEL = env.text("AGENTSITE_MODEL")
+
+AGENTSITE_LEASE_SECONDS = env.number("AGENTSITE_LEASE_SECONDS", 15.0, minimum=1)

@@ -1,0 +1,50 @@
+"""The apps and middleware."""
+
+import django_stubs_ext
+
+from . import env
+
+django_stubs_ext.monkeypatch()  # lets annotations say ModelAdmin[Invitation]
+
+DEBUG = env.flag("AGENTSITE_DEBUG")
+ROOT_URLCONF = "agentsite.urls"
+ASGI_APPLICATION = "agentsite.asgi.application"
+
+INSTALLED_APPS = [
+    "agentsite",
+    "agentsite.accounts",
+    "agentsite.catalog",
+    "agentsite.ledger",
+    "agentsite.turns",
+    "agentsite.chat",
+    "agentsite.console",
+    "agentsite.api",
+    "agentsite.localmodel",
+    "agentsite.examples",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "allauth",
+    "allauth.account",
+    "allauth.socialaccount",
+    "allauth.socialaccount.providers.openid_connect",
+    "django_htmx",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.locale.LocaleMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+]

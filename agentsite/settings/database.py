@@ -1,0 +1,44 @@
+"""SQLite or PostgreSQL."""
+
+from typing import Any
+
+from environ import Env
+
+from . import env
+from .agents import AGENTSITE_LEASE_SECONDS
+from .size import AGENTSITE_EMBEDDED, DATABASE_URL
+from .storage import AGENTSITE_DATA_DIR
+
+AGENTSITE_DATABASE_CONNECTIONS = env.number("AGENTSITE_DATABASE_CONNECTIONS", 20, minimum=4)
+
+
+def _sqlite() -> dict[str, Any]:
+    return {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": AGENTSITE_DATA_DIR / "db.sqlite3",
+        "OPTIONS": {
+            "init_command": "PRAGMA journal_mode=WAL",
+            # A transaction that starts as a reader fails at once, without waiting, if it later must write.
+            "transaction_mode": "IMMEDIATE",
+            "timeout": 30,
+        },
+    }
+
+
+def _postgresql() -> dict[str, Any]:
+    database: dict[str, Any] = Env.db_url_config(DATABASE_URL)
+    given = database.get("OPTIONS", {})
+    # A worker frozen inside a transaction must lose its row locks before its lease runs out.
+    idle_limit = f"-c idle_in_transaction_session_timeout={AGENTSITE_LEASE_SECONDS * 1000 / 3:.0f}"
+    database["OPTIONS"] = {
+        "connect_timeout": 5,
+        **given,
+        "options": f"{idle_limit} {given.get('options', '')}".strip(),
+        "pool": {"min_size": 2, "max_size": AGENTSITE_DATABASE_CONNECTIONS, "timeout": 10},
+    }
+    database["CONN_HEALTH_CHECKS"] = True  # the pool then replaces connections that a restart broke
+    return database
+
+
+DATABASES = {"default": _sqlite() if AGENTSITE_EMBEDDED else _postgresql()}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"

@@ -1,0 +1,59 @@
+"""Reads the environment, filled in from `.env`. A variable that is blank counts as unset."""
+
+import math
+import os
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from django.core.exceptions import ImproperlyConfigured
+from environ import Env
+
+Number = TypeVar("Number", int, float)
+
+Env.read_env(os.environ.get("AGENTSITE_ENV_FILE", ".env"), encoding="utf-8-sig")
+
+
+def text(name: str, default: str = "") -> str:
+    return os.environ.get(name, "").strip() or default
+
+
+def words(name: str) -> list[str]:
+    return text(name).replace(",", " ").split()
+
+
+def path(name: str) -> Path | None:
+    return Path(text(name)).expanduser().resolve() if text(name) else None
+
+
+def flag(name: str) -> bool:
+    value = text(name, "false").lower()
+    if value not in {"true", "yes", "on", "1", "false", "no", "off", "0"}:
+        raise ImproperlyConfigured(f"{name} must be true or false, not {text(name)!r}.")
+    return value in {"true", "yes", "on", "1"}
+
+
+def number(name: str, default: Number, minimum: float = 0) -> Number:
+    """A number of the same type as `default`."""
+    try:
+        value = type(default)(text(name) or default)
+        if minimum <= value < math.inf:
+            return value
+    except ValueError:
+        pass
+    kind = "a whole number" if isinstance(default, int) else "a number"
+    raise ImproperlyConfigured(f"{name} must be {kind}, {minimum} or more, not {text(name)!r}.")
+
+
+def url(name: str, *schemes: str) -> str:
+    """A URL with one of `schemes`. Errors do not repeat it, as it may hold a password."""
+    if not (value := text(name)):
+        return ""
+    try:
+        parts = urlsplit(value)
+        parts.port  # noqa: B018
+    except ValueError:
+        raise ImproperlyConfigured(f"{name} has a malformed host or port.") from None
+    if parts.scheme not in schemes or "://" not in value:
+        raise ImproperlyConfigured(f"{name} must start with {' or '.join(f'{s}://' for s in schemes)}")
+    return value

@@ -1,0 +1,14 @@
+from allauth.account.decorators import secure_admin_login
+from django.contrib import admin
+from django.urls import include, path
+
+urlpatterns = [
+    # The admin signs in through the site's page, so one throttle covers both.
+    path("admin/login/", secure_admin_login(admin.site.login)),
+    path("admin/", admin.site.urls),
+    path("accounts/", include("agentsite.accounts.urls")),
+    path("accounts/", include("allauth.urls")),
+    path("i18n/", include("django.conf.urls.i18n")),
+    path("api/", include("agentsite.api.urls")),
+    path("", include("agentsite.chat.urls")),
+]
