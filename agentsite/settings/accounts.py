@@ -24,6 +24,7 @@ ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
 ACCOUNT_RATE_LIMITS = {"login": "120/m/ip", "login_failed": "20/m/ip,5/5m/key"}
 
 AGENTSITE_OIDC_ISSUER = env.url("AGENTSITE_OIDC_ISSUER", "https", "http")
+AGENTSITE_OIDC_CLIENT_SECRET = env.text("AGENTSITE_OIDC_CLIENT_SECRET")
 AGENTSITE_OIDC_SIGNUP = env.flag("AGENTSITE_OIDC_SIGNUP")
 if AGENTSITE_OIDC_ISSUER and not env.text("AGENTSITE_OIDC_CLIENT_ID"):
     raise ImproperlyConfigured("AGENTSITE_OIDC_ISSUER needs AGENTSITE_OIDC_CLIENT_ID too.")
@@ -32,7 +33,7 @@ _provider = {
     "provider_id": "sso",
     "name": env.text("AGENTSITE_OIDC_NAME", "OpenID Connect"),
     "client_id": env.text("AGENTSITE_OIDC_CLIENT_ID"),
-    "secret": env.text("AGENTSITE_OIDC_CLIENT_SECRET"),
+    "secret": AGENTSITE_OIDC_CLIENT_SECRET,
     "settings": {"server_url": AGENTSITE_OIDC_ISSUER.rstrip("/"), "oauth_pkce_enabled": True},
 }
 SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [_provider] if AGENTSITE_OIDC_ISSUER else []}}

@@ -33,6 +33,14 @@ def flag(name: str) -> bool:
     return value in {"true", "yes", "on", "1"}
 
 
+def choice(name: str, *choices: str) -> str:
+    """One of `choices`, the first by default."""
+    value = text(name, choices[0]).lower()
+    if value not in choices:
+        raise ImproperlyConfigured(f"{name} must be {' or '.join(choices)}, not {text(name)!r}.")
+    return value
+
+
 def number(name: str, default: Number, minimum: float = 0) -> Number:
     """A number of the same type as `default`."""
     try:

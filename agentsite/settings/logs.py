@@ -1,10 +1,17 @@
 """Logging, to standard error: our own notices, and everyone's warnings."""
 
+from . import env
+
+AGENTSITE_LOG_FORMAT = env.choice("AGENTSITE_LOG_FORMAT", "text", "json")
+
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
+    "formatters": {
+        "text": {"()": "agentsite.logs.TextFormatter"},
+        "json": {"()": "agentsite.logs.JsonFormatter"},
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": AGENTSITE_LOG_FORMAT}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "agentsite": {"level": "INFO"},
