@@ -1,5 +1,16 @@
 from django.apps import AppConfig
+from django.utils.translation import gettext_lazy as _
+
+from agentsite import lifecycle
 
 
 class CatalogConfig(AppConfig):
     name = "agentsite.catalog"
+    verbose_name = _("Catalog")
+
+    def ready(self) -> None:
+        from agentsite.catalog import changes, discovery
+
+        changes.connect()
+        for signal in (lifecycle.up_starting, lifecycle.web_started, lifecycle.worker_started):
+            signal.connect(discovery.sync_at_start)

@@ -26,8 +26,8 @@ def path(name: str) -> Path | None:
     return Path(text(name)).expanduser().resolve() if text(name) else None
 
 
-def flag(name: str) -> bool:
-    value = text(name, "false").lower()
+def flag(name: str, default: bool = False) -> bool:
+    value = text(name, str(default)).lower()
     if value not in {"true", "yes", "on", "1", "false", "no", "off", "0"}:
         raise ImproperlyConfigured(f"{name} must be true or false, not {text(name)!r}.")
     return value in {"true", "yes", "on", "1"}

@@ -1,0 +1,14 @@
+from django.contrib.auth.models import AnonymousUser, User
+from django.db.models import Exists, OuterRef, QuerySet
+
+from agentsite.catalog.models import App
+
+
+def apps_for(user: User | AnonymousUser) -> QuerySet[App]:
+    """The apps in which `user` may start sessions and send messages. A paused app is one of them."""
+    if not user.is_active:
+        return App.objects.none()
+    allowed = App.groups.through.objects.filter(app=OuterRef("pk"))
+    return App.objects.filter(
+        ~Exists(allowed) | Exists(allowed.filter(group__user=user.pk)), enabled=True, error=""
+    )

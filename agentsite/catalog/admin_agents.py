@@ -1,0 +1,38 @@
+"""Builds the agent of an app that was made in the admin."""
+
+import copy
+
+from agentsite.catalog import from_code, providers
+from agentsite.catalog.models import App, AppTool
+from runtime import LlmAgent
+from runtime.errors import ConfigError
+from runtime.tools.base import Tool
+
+
+def agent_of(root: App) -> LlmAgent:
+    built: dict[App, LlmAgent] = {}  # an app that is reached by two ways is one agent
+
+    def build(app: App, above: tuple[App, ...]) -> LlmAgent:
+        if app in above:
+            raise ConfigError(f"App {app.name!r} is among its own sub-agents.")
+        if app not in built:
+            built[app] = LlmAgent(
+                app.name,
+                app.description,
+                instruction=app.instruction,
+                model=providers.model_for(app.model) if app.model else None,
+                tools=[_tool(row) for row in app.tools.select_related("approver_group")],
+                sub_agents=[build(child, (*above, app)) for child in app.sub_agents.all()],
+            )
+        return built[app]
+
+    return build(root, ())
+
+
+def _tool(row: AppTool) -> Tool:
+    if not (tool := from_code.tools().get(row.name)):
+        raise ConfigError(f"App {row.app.name!r} has the tool {row.name!r}, which the code no longer offers.")
+    if policy := row.policy():
+        tool = copy.copy(tool)  # other apps share the original
+        tool.approval = policy
+    return tool

@@ -1,0 +1,88 @@
+"""Builds what a turn needs to run an app, once for each revision."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+
+from agentsite.catalog import from_code, providers
+from agentsite.catalog.admin_agents import agent_of
+from agentsite.catalog.models import App
+from agentsite.catalog.registry import CodeApp
+from runtime import Agent, Plugin
+from runtime.agents.tree import AgentTree
+from runtime.errors import ConfigError
+from runtime.models.base import Model
+from runtime.prompt.language import Language, check_language, default_language
+from runtime.stores.memory import Embedder
+
+
+class BrokenApp(ConfigError):
+    """The app cannot be built. The message is fit to show."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LoadedApp:
+    agent: Agent
+    model: Model  # for agents that name none
+    plugins: tuple[Plugin, ...]
+    language: Language
+    embedder: Embedder | None
+    prices: Mapping[str, tuple[Decimal, Decimal]]  # of a million prompt and output tokens, by model name
+
+
+_loaded: dict[int, tuple[int, LoadedApp]] = {}
+
+
+def cached(app: App) -> LoadedApp | None:
+    """Makes no query, so it is safe on an event loop."""
+    revision, loaded = _loaded.get(app.pk, (None, None))
+    return loaded if revision == app.revision else None
+
+
+def load(app: App) -> LoadedApp:
+    if loaded := cached(app):
+        return loaded
+    try:
+        loaded = _build(App.objects.select_related("model__provider").get(pk=app.pk))
+    except ConfigError as error:
+        raise BrokenApp(f"App {app.name!r} cannot load. {error}") from error
+    _loaded[app.pk] = (app.revision, loaded)
+    return loaded
+
+
+def review_admin_apps() -> list[App]:
+    """Note in `App.error` why an app made in the admin cannot load, and return those that cannot."""
+    apps = list(App.objects.filter(source=App.Source.ADMIN))
+    for app in apps:
+        try:
+            AgentTree(agent_of(app))
+            app.error = ""
+        except ConfigError as error:
+            app.error = str(error)
+        App.objects.filter(pk=app.pk).exclude(error=app.error).update(error=app.error)
+    return [app for app in apps if app.error]
+
+
+def _build(app: App) -> LoadedApp:
+    code = _code_of(app) if app.is_code else None
+    row = app.model or providers.default_row()
+    model = providers.model_for(row)
+    return LoadedApp(
+        agent=AgentTree(code.agent_for(model) if code else agent_of(app)).root,
+        model=model,
+        plugins=code.plugins if code else (),
+        language=(code.language or default_language()) if code else check_language(app.language),
+        embedder=providers.embedder_for(row),
+        prices=providers.prices_for(row),
+    )
+
+
+def _code_of(app: App) -> CodeApp:
+    files = from_code.files()
+    if code := (files.apps if app.source == App.Source.FILE else from_code.examples()).get(app.name):
+        return code
+    raise ConfigError(
+        files.errors.get(app.name)
+        or app.error
+        or "This process does not have its code. Give every process the same AGENTSITE_AGENTS_DIR."
+    )

@@ -1,0 +1,35 @@
+"""Raises the apps' revisions whenever anything changes that one may be built from.
+
+Changes are rare and building is quick, so every app's revision rises, and no dependency can be missed.
+"""
+
+from typing import Any
+
+from django.contrib.auth.models import Group
+from django.db.models import Count, F
+from django.db.models.functions import Greatest
+from django.db.models.signals import m2m_changed, post_delete, post_save, pre_delete
+
+from agentsite.catalog.models import App, AppTool, LanguageModel, McpServer, Provider
+from agentsite.catalog.models.apps import new_revision
+
+
+def connect() -> None:
+    for sender in (App, AppTool, Group, LanguageModel, McpServer, Provider):  # approvals name their group
+        post_save.connect(raise_revisions, sender)
+        post_delete.connect(raise_revisions, sender)
+    for relation in (App.sub_agents, App.mcp_servers):
+        m2m_changed.connect(raise_revisions, relation.through)
+    pre_delete.connect(_close_apps_of, Group)
+
+
+def raise_revisions(**kwargs: Any) -> None:
+    App.objects.update(revision=Greatest(F("revision") + 1, new_revision()))
+
+
+def _close_apps_of(instance: Group, **kwargs: Any) -> None:
+    """An app without groups is open to everyone, which deleting its last group must not bring about."""
+    last = App.objects.annotate(count=Count("groups")).filter(count=1, pk__in=instance.apps.all())
+    App.objects.filter(pk__in=last.values("pk")).update(enabled=False)
+    # Several groups may be deleted together, with every signal sent before any row goes.
+    instance.apps.clear()

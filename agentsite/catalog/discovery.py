@@ -1,0 +1,68 @@
+"""Keeps a row for every app that is written in code."""
+
+import logging
+import re
+import threading
+from typing import Any
+
+from django.db import transaction
+
+from agentsite.catalog import from_code
+from agentsite.catalog.agent_files import AgentFiles, title_of
+from agentsite.catalog.building import review_admin_apps
+from agentsite.catalog.changes import raise_revisions
+from agentsite.catalog.models import App
+from agentsite.catalog.models.apps import NAME_PATTERN
+
+logger = logging.getLogger(__name__)
+
+GONE = {
+    App.Source.FILE: "Its file is no longer in AGENTSITE_AGENTS_DIR.",
+    App.Source.EXAMPLE: "This example is hidden or no longer exists.",
+}
+
+_synced = threading.Event()
+
+
+def sync_apps() -> None:
+    """Read the agents folder anew, and make the rows match."""
+    _sync(from_code.files(again=True))
+
+
+def sync_at_start(**kwargs: Any) -> None:
+    if not _synced.is_set():  # `up` starts both roles
+        _sync(from_code.files())
+        _synced.set()
+
+
+def _sync(files: AgentFiles) -> None:
+    wanted = _rows_for(files)
+    new = [App(name=name, title=row["declared_title"], **row) for name, row in sorted(wanted.items())]
+    App.objects.bulk_create(new, ignore_conflicts=True)  # another process may be doing the same
+    with transaction.atomic():
+        for app in App.objects.select_for_update(no_key=True).order_by("pk"):
+            if app.is_code:
+                _update(app, wanted.get(app.name) or {"error": GONE[App.Source(app.source)]})
+            elif app.name in files.apps:
+                logger.error("App %s was made in the admin, so the file of that name is not used.", app.name)
+        raise_revisions()
+    for app in review_admin_apps():
+        logger.error("App %s cannot load. %s", app.name, app.error)
+
+
+def _rows_for(files: AgentFiles) -> dict[str, dict[str, Any]]:
+    rows: dict[str, dict[str, Any]] = {
+        name: {"source": source, "declared_title": app.title, "description": app.description, "error": ""}
+        for source, apps in [(App.Source.EXAMPLE, from_code.examples()), (App.Source.FILE, files.apps)]
+        for name, app in apps.items()
+    }
+    for name, error in files.errors.items():
+        if re.match(NAME_PATTERN, name):
+            rows[name] = {"source": App.Source.FILE, "declared_title": title_of(name), "error": error}
+    return rows
+
+
+def _update(app: App, row: dict[str, Any]) -> None:
+    if app.title == app.declared_title:  # no administrator has chosen another
+        row = {**row, "title": row.get("declared_title", app.title)}
+    App.objects.filter(pk=app.pk).update(**row)
