@@ -9,12 +9,13 @@ from channels.routing import ProtocolTypeRouter  # noqa: E402
 
 from agentsite.chat import routing as chat  # noqa: E402
 from agentsite.console import routing as console  # noqa: E402
+from agentsite.serving.health import with_health_routes  # noqa: E402
 from agentsite.serving.static import with_static_files  # noqa: E402
 from agentsite.serving.websockets import guarded_router  # noqa: E402
 
 application = ProtocolTypeRouter(
     {
-        "http": with_static_files(django_application),
+        "http": with_health_routes(with_static_files(django_application)),
         "websocket": guarded_router([*chat.websocket_urlpatterns, *console.websocket_urlpatterns]),
     }
 )

@@ -1,6 +1,7 @@
 from allauth.account.decorators import secure_admin_login
 from django.contrib import admin
 from django.urls import include, path
+from django.views.generic import RedirectView
 
 urlpatterns = [
     # The admin signs in through the site's page, so one throttle covers both.
@@ -8,6 +9,7 @@ urlpatterns = [
     path("admin/", admin.site.urls),
     path("accounts/", include("agentsite.accounts.urls")),
     path("accounts/", include("allauth.urls")),
+    path("favicon.ico", RedirectView.as_view(url="/static/img/logo.svg")),
     path("i18n/", include("django.conf.urls.i18n")),
     path("api/", include("agentsite.api.urls")),
     path("", include("agentsite.chat.urls")),

@@ -7,7 +7,7 @@ import pytest
 from tests.support import environment
 from tests.support.servers import Postgres, Redis
 
-pytest_plugins = ["tests.support.browser", "tests.support.site_fixtures", "tests.support.users"]
+pytest_plugins = ["tests.support.users", "tests.support.browser", "tests.support.site_fixtures"]
 
 SIZED_FIXTURES = {"size", "db", "transactional_db", "django_db_setup"}
 SIZED_MARKERS = {"django_db", "production_only", "embedded_only"}

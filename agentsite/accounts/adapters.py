@@ -1,6 +1,8 @@
-"""Tells django-allauth who may sign up."""
+"""Tells django-allauth who may sign up, and how links and email leave the site."""
 
+import logging
 from typing import Any
+from urllib.parse import urljoin, urlsplit
 
 from allauth.account.adapter import DefaultAccountAdapter
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
@@ -12,6 +14,8 @@ from django.http import HttpRequest
 from agentsite.accounts import invitations
 from agentsite.accounts.models import Invitation
 
+logger = logging.getLogger(__name__)
+
 
 class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     def is_open_for_signup(self, request: HttpRequest) -> bool:
@@ -22,6 +26,22 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     ) -> None:
         if message_template != "account/messages/logged_in.txt":  # the page that follows shows as much
             super().add_message(request, level, message_template, *args, **kwargs)
+
+    def send_mail(self, template_prefix: str, email: str, context: dict[str, Any]) -> None:
+        try:
+            super().send_mail(template_prefix, email, context)
+        except OSError as error:  # only logged: an error page would tell which addresses have accounts
+            logger.error("An email was not sent (EMAIL_URL): %s", error)
+
+    def get_reset_password_from_key_url(self, key: str) -> str:
+        return _public(super().get_reset_password_from_key_url(key))
+
+    def get_email_confirmation_url(self, request: HttpRequest, emailconfirmation: Any) -> str:
+        return _public(super().get_email_confirmation_url(request, emailconfirmation))
+
+    def _get_login_attempts_cache_key(self, request: HttpRequest, **credentials: str) -> str:
+        # allauth's own key includes the Host header, so each spelling of it would get fresh attempts.
+        return credentials.get("email", credentials.get("username", "")).lower()
 
 
 class SocialAccountAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
@@ -42,3 +62,8 @@ def _invitation_for(sociallogin: Any) -> Invitation | None:
     """An invitation to an address that the provider vouches for."""
     verified = [address.email.lower() for address in sociallogin.email_addresses if address.verified]
     return invitations.pending().filter(email__in=verified, for_first_administrator=False).first()
+
+
+def _public(link: str) -> str:
+    """The link at the site's public address, if it has one, whichever host the request named."""
+    return urljoin(settings.AGENTSITE_PUBLIC_URL or link, urlsplit(link).path)

@@ -1,8 +1,9 @@
 from typing import Any
 
+from allauth.account.forms import LoginForm
 from allauth.account.models import EmailAddress
 from django import forms
-from django.contrib.auth.forms import UserCreationForm
+from django.contrib.auth.forms import UserChangeForm, UserCreationForm
 from django.contrib.auth.models import User
 from django.utils.translation import gettext_lazy as _
 
@@ -15,6 +16,21 @@ def _unused_email(email: str) -> str:
     if email and (owners.exists() or EmailAddress.objects.filter(email=email, verified=True).exists()):
         raise forms.ValidationError(_("An account already uses this email address."))
     return email
+
+
+class SignInForm(LoginForm):  # type: ignore[misc]
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["login"].label = _("Username or email")
+        self.fields["login"].widget.attrs.update(
+            autocomplete="username", autocapitalize="none", autofocus=True
+        )
+
+
+class EditUserForm(UserChangeForm[User]):
+    def clean_email(self) -> str:
+        email: str = self.cleaned_data["email"]
+        return email.lower() if email.lower() == self.instance.email.lower() else _unused_email(email)
 
 
 class InvitationForm(forms.ModelForm[Invitation]):

@@ -1,9 +1,11 @@
 """Reads the environment, filled in from `.env`. A variable that is blank counts as unset."""
 
+import json
 import math
 import os
+from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
@@ -65,3 +67,11 @@ def url(name: str, *schemes: str) -> str:
     if parts.scheme not in schemes or "://" not in value:
         raise ImproperlyConfigured(f"{name} must start with {' or '.join(f'{s}://' for s in schemes)}")
     return value
+
+
+def mapping(name: str) -> dict[str, Any]:
+    """A JSON object. Errors do not repeat it, as it may hold a password."""
+    with suppress(ValueError):
+        if isinstance(value := json.loads(text(name, "{}")), dict):
+            return value
+    raise ImproperlyConfigured(f'{name} must be a JSON object, such as {{"name": "value"}}.')

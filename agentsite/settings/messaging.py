@@ -33,7 +33,7 @@ else:
     }
     CACHES = {
         "default": {
-            "BACKEND": "django.core.cache.backends.redis.RedisCache",
+            "BACKEND": "agentsite.serving.cache.ResilientCache",
             "LOCATION": REDIS_URL,
             "OPTIONS": _timeouts,
         }

@@ -18,6 +18,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "agentsite.accounts.context.sign_in_options",
             ]
         },
     }

@@ -19,12 +19,18 @@ if AGENTSITE_PUBLIC_URL:
     ALLOWED_HOSTS.append(split_domain_port(_public.netloc)[0])
     CSRF_TRUSTED_ORIGINS.append(AGENTSITE_PUBLIC_URL)
 
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
-SECURE_HSTS_SECONDS = 30 * 24 * 3600 if _public.scheme == "https" else 0
+_https = _public.scheme == "https"
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _https
+SECURE_HSTS_SECONDS = 30 * 24 * 3600 if _https else 0
+# HSTS for subdomains, and preloading, bind other sites of the domain: they are its owner's to set.
+SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 
-# Anyone can send X-Forwarded headers, so they count only when proxies are declared.
-ALLAUTH_TRUSTED_PROXY_COUNT = env.number("AGENTSITE_PROXY_COUNT", 0)
+# Anyone can send X-Forwarded headers, so they count only behind a proxy. We serve no TLS, so https means one.
+ALLAUTH_TRUSTED_PROXY_COUNT = env.number("AGENTSITE_PROXY_COUNT", 1 if _https else 0)
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if ALLAUTH_TRUSTED_PROXY_COUNT else None
+SECURE_SSL_REDIRECT = _https and ALLAUTH_TRUSTED_PROXY_COUNT > 0
+SECURE_SSL_HOST = _public.netloc or None
+SECURE_REDIRECT_EXEMPT = [r"^(api/)?metrics/?$"]  # scraped from each process, not through the proxy
 
 # Browsers apply form-action to redirects too, and a provider's sign-in page may be on any of its hosts.
 _sign_in_targets = [f"{urlsplit(AGENTSITE_OIDC_ISSUER).scheme}:"] if AGENTSITE_OIDC_ISSUER else []

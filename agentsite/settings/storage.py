@@ -1,4 +1,4 @@
-"""The data folder, and the secret key kept in it."""
+"""The data folder, the secret key kept in it, and where artifacts go."""
 
 import os
 import secrets
@@ -33,3 +33,10 @@ except OSError as error:
     ) from error
 
 MEDIA_ROOT = AGENTSITE_DATA_DIR / "uploads"
+STORAGES = {
+    "default": {
+        "BACKEND": env.text("AGENTSITE_STORAGE_BACKEND", "django.core.files.storage.FileSystemStorage"),
+        "OPTIONS": env.mapping("AGENTSITE_STORAGE_OPTIONS"),
+    },
+    "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+}
