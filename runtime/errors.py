@@ -55,6 +55,12 @@ class OutcomeUnknown(AgentError):
     """Raise this from a tool that cannot tell whether its effect took place."""
 
 
+class ToolsUnavailable(AgentError):
+    """A toolset cannot reach its tools for now. Nothing was called."""
+
+    kind = "tools"
+
+
 class SessionNotFound(AgentError, LookupError):
     pass
 

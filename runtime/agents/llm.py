@@ -10,8 +10,8 @@ from runtime.agents.base import Agent, AgentLike
 from runtime.agents.model_call import call_model
 from runtime.agents.tree import transfer_targets
 from runtime.context import Context, Instruction
-from runtime.errors import ConfigError, ModelError
-from runtime.events import Event
+from runtime.errors import ConfigError, ModelError, ToolsUnavailable
+from runtime.events import Error, Event
 from runtime.models.base import GenerationSettings, Model, ModelRequest
 from runtime.plugins.base import Plugin, resolved
 from runtime.prompt import texts
@@ -67,9 +67,16 @@ class LlmAgent(Agent):
 
     async def _gather_tools(self, ctx: Context) -> dict[str, Tool]:
         targets = list(transfer_targets(ctx._place.lineage))
-        return await gather_tools(
-            [*self.tools, *([TransferTool(targets)] if targets else [])], ctx._hooks.plugins
+        outages: list[ToolsUnavailable] = []
+        tools = await gather_tools(
+            [*self.tools, *([TransferTool(targets)] if targets else [])], ctx._hooks.plugins, outages
         )
+        calls = [ctx._turn.calls[call_id] for call_id in ctx._speaker.frame.round]
+        for outage in outages:
+            if any(not call.done and call.tool not in tools for call in calls):
+                raise outage  # a failed turn keeps its open calls and their approvals for a retry
+            await ctx.emit(Event(error=Error(outage.kind, str(outage))))
+        return tools
 
     async def _build_request(self, ctx: Context, tools: dict[str, Tool]) -> ModelRequest:
         sections = [await self._fill_instruction(ctx), _describe_targets(ctx)]

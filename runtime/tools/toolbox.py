@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from runtime.agents.base import Agent
-from runtime.errors import ConfigError
+from runtime.errors import ConfigError, ToolsUnavailable
 from runtime.plugins.base import Plugin
 from runtime.tools.base import Tool, Toolset
 from runtime.tools.function import FunctionTool
@@ -16,11 +16,22 @@ def as_tools(given: Iterable[Tool | Toolset | Callable[..., Any]]) -> tuple[Tool
     return tools
 
 
-async def gather_tools(own: Sequence[Tool | Toolset], plugins: Sequence[Plugin]) -> dict[str, Tool]:
-    """An agent's own tools, then its plugins' under the names that are still free."""
-    tools = _by_name(
-        [tool for item in own for tool in (await item.tools() if isinstance(item, Toolset) else [item])]
-    )
+async def gather_tools(
+    own: Sequence[Tool | Toolset], plugins: Sequence[Plugin], outages: list[ToolsUnavailable] | None = None
+) -> dict[str, Tool]:
+    """An agent's own tools, then its plugins' under the names that are still free.
+
+    Given `outages`, a toolset that is unavailable is noted there and left out.
+    """
+    listed: list[Tool] = []
+    for item in own:
+        try:
+            listed += await item.tools() if isinstance(item, Toolset) else [item]
+        except ToolsUnavailable as outage:
+            if outages is None:
+                raise
+            outages.append(outage)
+    tools = _by_name(listed)
     for plugin in plugins:
         for tool in plugin.tools():
             tools.setdefault(tool.name, tool)
