@@ -1,6 +1,7 @@
 """The agent engine: plain asyncio, usable with or without the site. docs/reference.md lists these names."""
 
 from runtime.agents.base import Agent
+from runtime.agents.deep import DeepAgent
 from runtime.agents.llm import LlmAgent
 from runtime.agents.loop import LoopAgent
 from runtime.agents.parallel import ParallelAgent
@@ -31,6 +32,7 @@ __all__ = [
     "CancelHandle",
     "Context",
     "Decision",
+    "DeepAgent",
     "Error",
     "Event",
     "File",

@@ -1,0 +1,126 @@
+"""Tools with which a model lists, reads and saves the session's artifacts."""
+
+from contextlib import suppress
+from typing import Annotated
+
+from pydantic import Field
+
+from runtime.errors import ArtifactNotFound, InvalidArguments
+from runtime.models.base import estimate_tokens
+from runtime.prompt.language import Phrase
+from runtime.storable import clean_text
+from runtime.stores.artifacts import Artifact, Artifacts
+from runtime.tools.context import ToolContext
+from runtime.tools.function import tool
+
+__all__ = ["ARTIFACT_TOOLS", "list_artifacts", "read_artifact", "save_artifact"]
+
+PAGE_TOKENS = 4000
+PAGES_PER_WINDOW = 8
+TEXT_COMPANION = ".txt"  # the text extracted from `report.pdf` is `report.pdf.txt`
+
+LIST = Phrase(
+    en="List the files of this conversation: those the user attached and those saved since.",
+    zh="列出本次对话中的文件，包括用户上传的和之后保存的。",
+)
+READ = Phrase(
+    en="Read the text of a file of this conversation, a page at a time. "
+    "`offset` and `limit` count characters. Without `version`, it reads the latest.",
+    zh="分页读取本次对话中某个文件的文本。`offset` 和 `limit` 以字符计。不指定 `version` 时读取最新版本。",
+)
+SAVE = Phrase(
+    en="Save text as a file that the user can download. Saving under a name in use adds a new version.",
+    zh="把文本保存为用户可以下载的文件。若文件名已存在，则新增一个版本。",
+)
+MORE = Phrase(
+    en="\n[Characters {start} to {end} of {size}. To read on, pass offset={end}.]",
+    zh="\n[第 {start} 至 {end} 个字符，共 {size} 个。要继续读取，请传入 offset={end}。]",
+)
+EMPTY = Phrase(en="[The file is empty.]", zh="[文件为空。]")
+PAST_THE_END = Phrase(en="{name} has only {size} characters.", zh="{name} 只有 {size} 个字符。")
+NOT_TEXT = Phrase(
+    en="{name} is {mime_type}, and has no text to read.", zh="{name} 的类型是 {mime_type}，没有可读取的文本。"
+)
+SAVED = Phrase(en="Saved {name}, version {version}.", zh="已保存 {name}，版本 {version}。")
+
+Position = Annotated[int, Field(ge=0)]
+
+
+@tool(effect="read", description=LIST)
+async def list_artifacts(ctx: ToolContext) -> list[str]:
+    return list(await ctx.artifacts.list())
+
+
+@tool(effect="read", description=READ)
+async def read_artifact(
+    name: str,
+    ctx: ToolContext,
+    offset: Position = 0,
+    limit: Annotated[int, Field(ge=1)] | None = None,
+    version: Position | None = None,
+) -> str:
+    text = await _text_or_companion(ctx, await ctx.artifacts.load(name, version))
+    if offset and offset >= len(text):
+        raise InvalidArguments(PAST_THE_END(ctx.language, name=name, size=len(text)))
+    page = first_tokens(text[offset : offset + (limit or len(text))], page_tokens(ctx))
+    end = offset + len(page)
+    if end < len(text):
+        return page + MORE(ctx.language, start=offset, end=end, size=len(text))
+    return page or EMPTY(ctx.language)
+
+
+@tool(effect="idempotent", description=SAVE)
+async def save_artifact(name: str, text: str, ctx: ToolContext) -> str:
+    version = await save_once(ctx, name, text)
+    return SAVED(ctx.language, name=name, version=version)
+
+
+ARTIFACT_TOOLS = (list_artifacts, read_artifact, save_artifact)
+
+
+def page_tokens(ctx: ToolContext, most: int = PAGE_TOKENS) -> int:
+    """How long one result may be, for the model that will read it."""
+    window = ctx._caller.model.context_window
+    return most if window is None else min(most, window // PAGES_PER_WINDOW)
+
+
+def first_tokens(text: str, tokens: int) -> str:
+    while (size := estimate_tokens(text)) > tokens and len(text) > 1:
+        text = text[: max(len(text) * tokens // size, 1)]
+    return text
+
+
+def text_in(artifact: Artifact) -> str | None:
+    """None if it is not text. Types are guessed from names, so for most of them the bytes decide."""
+    if artifact.mime_type.startswith("text/"):
+        return artifact.text
+    if b"\0" not in artifact.data and not artifact.data.startswith(b"%PDF-"):
+        with suppress(UnicodeDecodeError):
+            return artifact.data.decode()
+    return None
+
+
+async def save_once(ctx: ToolContext, name: str, text: str, mime_type: str | None = None) -> int:
+    """Add a version unless the latest says the same, as it does when a call runs again after a crash."""
+    latest = await _latest(ctx.artifacts, name)
+    if latest is None or latest.data != clean_text(text).encode():
+        return await ctx.artifacts.save(name, text, mime_type)
+    ctx.actions.artifact_delta[name] = latest.version
+    return latest.version
+
+
+async def _text_or_companion(ctx: ToolContext, artifact: Artifact) -> str:
+    if (text := text_in(artifact)) is not None:
+        return text
+    # Each upload saves both, so a companion's version is its original's.
+    with suppress(ArtifactNotFound):
+        return (await ctx.artifacts.load(artifact.name + TEXT_COMPANION, artifact.version)).text
+    if companion := await _latest(ctx.artifacts, artifact.name + TEXT_COMPANION):
+        return companion.text
+    raise InvalidArguments(NOT_TEXT(ctx.language, name=artifact.name, mime_type=artifact.mime_type))
+
+
+async def _latest(artifacts: Artifacts, name: str) -> Artifact | None:
+    with suppress(ArtifactNotFound):
+        return await artifacts.load(name)
+    return None

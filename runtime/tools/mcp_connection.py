@@ -1,0 +1,181 @@
+"""A connection to an MCP server, shared by every turn and held open by a task of its own.
+
+The SDK's cancel scopes must be left by the task that entered them, so no turn's task ever enters one.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import importlib
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import TYPE_CHECKING, Any
+
+from runtime.errors import ToolsUnavailable
+
+if TYPE_CHECKING:
+    from mcp import Client
+    from mcp.types import Tool as Listed
+
+Transport = Callable[[], AbstractAsyncContextManager[Any]]
+
+MAX_TOOL_PAGES = 100
+
+
+class _Link:
+    """One connection. Once retired, it closes as soon as nobody is using it."""
+
+    def __init__(self, transport: Transport, idle_timeout: float) -> None:
+        self.retired = False
+        self._idle_timeout = idle_timeout
+        self._idle_timer: asyncio.TimerHandle | None = None
+        self._users = 0
+        self._client: Client | None = None
+        self._failure: Exception = ConnectionError("The connection closed.")
+        self._settled = asyncio.Event()  # connected, or failed
+        self._unwanted = asyncio.Event()
+        self.task = asyncio.create_task(self._hold(transport), context=contextvars.Context())
+
+    async def client(self) -> Client:
+        await self._settled.wait()
+        if self._client is None:
+            raise self._failure
+        return self._client
+
+    def acquire(self) -> None:
+        self._users += 1
+        if self._idle_timer:
+            self._idle_timer.cancel()
+
+    def release(self) -> None:
+        self._users -= 1
+        if self.retired:
+            self.retire()
+        elif not self._users:
+            self._idle_timer = asyncio.get_running_loop().call_later(
+                self._idle_timeout, self.retire, context=contextvars.Context()
+            )
+
+    def retire(self) -> None:
+        self.retired = True
+        if self._users or self._unwanted.is_set():
+            return
+        self._unwanted.set()
+        if not self._settled.is_set():
+            self.task.cancel()
+
+    async def _hold(self, transport: Transport) -> None:
+        from mcp import Client
+
+        try:
+            # A result that misses its output schema is still the result of a call that ran.
+            async with Client(transport(), cache=None, validate_tool_results=False) as self._client:
+                self._settled.set()
+                await self._unwanted.wait()
+        except Exception as error:
+            self._failure = error
+        finally:
+            self._client, self.retired = None, True
+            self._settled.set()
+
+
+class Connection:
+    """Connects on first use, again after a failure, and hangs up when it has been idle."""
+
+    def __init__(self, name: str, transport: Transport, *, timeout: float, idle_timeout: float) -> None:
+        self.name = name
+        self._transport = transport
+        self._timeout = timeout
+        self._idle_timeout = idle_timeout
+        self._links: list[_Link] = []
+
+    @asynccontextmanager
+    async def use(self) -> AsyncIterator[tuple[Client, list[Listed]]]:
+        """A client that has just listed its tools, so a server that died earlier is never blamed on a call."""
+        if not hasattr(
+            sys.modules.get("mcp"), "Client"
+        ):  # the import is slow, and other turns share the loop
+            await asyncio.to_thread(importlib.import_module, "mcp")
+        link = self._open_link()
+        for candidate in (link, None) if link else (None,):
+            link = candidate or self._open_link() or self._connect()
+            link.acquire()
+            try:
+                try:
+                    async with asyncio.timeout(self._timeout):
+                        client = await link.client()
+                        listed = await _list_tools(client)
+                except Exception as error:
+                    link.retire()
+                    cause = self._explain(error)
+                else:
+                    yield client, listed
+                    return
+            finally:
+                link.release()
+        # Raised outside the handler: with a network error as its context, the gate would call it unknown.
+        raise ToolsUnavailable(f"The MCP server {self.name} is unavailable: {cause}")
+
+    async def close(self) -> None:
+        """Calls in flight finish first."""
+        if links := self._links_of_this_loop():
+            for link in links:
+                link.retire()
+            await asyncio.wait([link.task for link in links])
+
+    def _links_of_this_loop(self) -> list[_Link]:
+        return [link for link in self._links if link.task.get_loop() is asyncio.get_running_loop()]
+
+    def _open_link(self) -> _Link | None:
+        return next((link for link in self._links_of_this_loop() if not link.retired), None)
+
+    def _connect(self) -> _Link:
+        self._links.append(link := _Link(self._transport, self._idle_timeout))
+        link.task.add_done_callback(lambda _: self._links.remove(link))
+        return link
+
+    def _explain(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, TimeoutError):
+            return f"it did not answer within {self._timeout:g} seconds."
+        return f"{str(error).rstrip('.') or type(error).__name__}."
+
+
+async def _list_tools(client: Client) -> list[Listed]:
+    listed, cursor = [], None
+    for _ in range(MAX_TOOL_PAGES):
+        page = await client.list_tools(cursor=cursor)
+        listed += page.tools
+        if not (cursor := page.next_cursor):
+            return listed
+    raise ValueError(f"its list of tools has more than {MAX_TOOL_PAGES} pages")
+
+
+@asynccontextmanager
+async def http_transport(url: str, headers: dict[str, str]) -> AsyncIterator[Any]:
+    import httpx2
+    from mcp.client.streamable_http import streamable_http_client
+
+    async def check_access(response: httpx2.Response) -> None:
+        # The SDK reports these without their status, which is what the reader needs to know.
+        if response.status_code in (401, 403) and response.request.method == "POST":
+            raise httpx2.RequestError(f"it refused the credentials (HTTP {response.status_code})")
+
+    timeout = httpx2.Timeout(30, read=None)  # each call has its own
+    async with (
+        httpx2.AsyncClient(
+            headers=headers, timeout=timeout, event_hooks={"response": [check_access]}
+        ) as http,
+        streamable_http_client(url, http_client=http) as streams,
+    ):
+        yield streams
+
+
+def stdio_transport(**parameters: Any) -> AbstractAsyncContextManager[Any]:
+    from mcp import StdioServerParameters, stdio_client
+
+    # Not sys.stderr: a Celery worker replaces that with an object that a process cannot write to.
+    return stdio_client(StdioServerParameters(**parameters), errlog=sys.__stderr__ or sys.stderr)
