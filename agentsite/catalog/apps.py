@@ -9,8 +9,11 @@ class CatalogConfig(AppConfig):
     verbose_name = _("Catalog")
 
     def ready(self) -> None:
-        from agentsite.catalog import changes, discovery
+        from agentsite.catalog import changes, discovery, registry
+        from agentsite.catalog.tools.calculator import calculate
+        from agentsite.catalog.tools.clock import current_time
 
+        registry.register_tools(calculate, current_time)
         changes.connect()
         for signal in (lifecycle.up_starting, lifecycle.web_started, lifecycle.worker_started):
             signal.connect(discovery.sync_at_start)

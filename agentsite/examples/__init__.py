@@ -1,0 +1,1 @@
+"""The apps that a first start shows."""

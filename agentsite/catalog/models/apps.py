@@ -58,7 +58,7 @@ class App(models.Model):
     instruction = models.TextField(
         _("instruction"),
         blank=True,
-        help_text=_("{key?} stands for a value in the session's state. Other braces stay as they are."),
+        help_text=_("{key?} stands for a value in the session's state."),
     )
     language = models.CharField(
         _("language of built-in prompts"),

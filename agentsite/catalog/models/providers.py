@@ -24,7 +24,7 @@ class Provider(models.Model):
         _("embedding model"),
         max_length=200,
         blank=True,
-        help_text=_("With one, apps that use this provider search their memory by meaning as well."),
+        help_text=_("With one, this provider's apps also search memory by meaning."),
     )
 
     class Meta:

@@ -1,0 +1,89 @@
+"""Each example's agent, built for the model that will run it."""
+
+from agentsite.catalog.registry import CodeApp
+from agentsite.catalog.tools.calculator import calculate
+from agentsite.catalog.tools.clock import current_time
+from agentsite.examples.orders import list_orders, look_up_order, refund
+from runtime import Agent, LlmAgent, LoopAgent, SequentialAgent
+from runtime.models.base import Model
+from runtime.tools.control import break_loop
+
+SUPPORT = (
+    "You work at a shop's support desk. When the customer asks for a refund, call refund. "
+    "When they ask about an order, look it up. Never make up an order. Be brief."
+)
+
+
+def assistant(model: Model) -> Agent:
+    return LlmAgent(
+        "assistant",
+        instruction="You are a helpful assistant. Use the calculator for all arithmetic.",
+        tools=[calculate, current_time],
+    )
+
+
+def support(model: Model) -> Agent:
+    return LlmAgent("support", instruction=SUPPORT, tools=[look_up_order, list_orders, refund])
+
+
+def front_desk(model: Model) -> Agent:
+    return LlmAgent(
+        "reception",
+        "Greets the customer and finds the right specialist.",
+        instruction="You are a shop's receptionist. Transfer each request to the agent that can deal with it.",
+        sub_agents=[
+            LlmAgent(
+                "orders",
+                "Says what was ordered and where an order is.",
+                instruction="You answer questions about orders. Look them up; never make one up.",
+                tools=[look_up_order, list_orders],
+            ),
+            LlmAgent("billing", "Makes refunds.", instruction=SUPPORT, tools=[look_up_order, refund]),
+        ],
+    )
+
+
+def writer(model: Model) -> Agent:
+    drafts = LlmAgent(
+        "writer",
+        instruction="Write what the user asks for. If the critic has replied to your draft, improve it. "
+        "Reply with the text alone.",
+    )
+    critic = LlmAgent(
+        "critic",
+        instruction="You review the writer's latest draft. If it does what the user asked, call break_loop. "
+        "Otherwise name, in one or two sentences, the change that would help most.",
+        tools=[break_loop],
+    )
+    # So that the turn ends with the text, and not with a remark on it.
+    editor = LlmAgent("editor", instruction="Give the writer's latest draft, corrected, and nothing else.")
+    review = LoopAgent("review", sub_agents=[drafts, critic], max_iterations=3)
+    return SequentialAgent("studio", sub_agents=[review, editor])
+
+
+EXAMPLES = [
+    CodeApp(
+        name="assistant",
+        title="Assistant",
+        description="A general assistant with a calculator and a clock. Try “What is 1234 * 5678?”",
+        agent_for=assistant,
+    ),
+    CodeApp(
+        name="support",
+        title="Support desk",
+        description="Looks up sample orders, and refunds one after approval. Try “Please refund order 1001.”",
+        agent_for=support,
+    ),
+    CodeApp(
+        name="front_desk",
+        title="Front desk",
+        description="A receptionist hands you over to a specialist. Try “Where is order 1003?”",
+        agent_for=front_desk,
+    ),
+    CodeApp(
+        name="writer",
+        title="Writer and critic",
+        description="One agent drafts and another reviews, for up to three rounds. Try “A haiku about rain.”",
+        agent_for=writer,
+    ),
+]
