@@ -23,8 +23,8 @@ MAX_REPLY_RESERVE = 4096
 async def call_model(ctx: Context, request: ModelRequest) -> Event:
     """The model's reply as an event, not yet stored. Its pieces have been streamed."""
     _count_call(ctx)
-    through = ctx._turn.last_seq
     hooks, response = ctx._hooks, await ctx._hooks.first("before_model", ctx, request)
+    through = ctx._turn.last_seq  # after the hooks, which may have stored a summary
     if response is None:
         ctx._turn.brakes.safe_point("after_tools")
         try:
