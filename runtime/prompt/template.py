@@ -45,3 +45,10 @@ async def fill(
 
 def _as_text(value: Any) -> str:
     return "" if value is None else value if isinstance(value, str) else to_json(value)
+
+
+def required_names(template: str) -> list[str]:
+    """The placeholders without which `fill` fails."""
+    return [
+        match["name"] for match in _PLACEHOLDER.finditer(template) if match["name"] and not match["optional"]
+    ]
