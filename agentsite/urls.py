@@ -12,5 +12,6 @@ urlpatterns = [
     path("favicon.ico", RedirectView.as_view(url="/static/img/logo.svg")),
     path("i18n/", include("django.conf.urls.i18n")),
     path("api/", include("agentsite.api.urls")),
+    path("model/", include("agentsite.localmodel.urls")),
     path("", include("agentsite.chat.urls")),
 ]

@@ -1,9 +1,8 @@
 """Builds the agent of an app that was made in the admin."""
 
-import copy
-
 from agentsite.catalog import from_code, providers
 from agentsite.catalog.models import App, AppTool
+from agentsite.catalog.toolsets import ServerTools, with_approval
 from runtime import LlmAgent
 from runtime.errors import ConfigError
 from runtime.tools.base import Tool
@@ -21,7 +20,7 @@ def agent_of(root: App) -> LlmAgent:
                 app.description,
                 instruction=app.instruction,
                 model=providers.model_for(app.model) if app.model else None,
-                tools=[_tool(row) for row in app.tools.select_related("approver_group")],
+                tools=[*map(_tool, app.tools.all()), *map(ServerTools, app.mcp_servers.all())],
                 sub_agents=[build(child, (*above, app)) for child in app.sub_agents.all()],
             )
         return built[app]
@@ -32,7 +31,4 @@ def agent_of(root: App) -> LlmAgent:
 def _tool(row: AppTool) -> Tool:
     if not (tool := from_code.tools().get(row.name)):
         raise ConfigError(f"App {row.app.name!r} has the tool {row.name!r}, which the code no longer offers.")
-    if policy := row.policy():
-        tool = copy.copy(tool)  # other apps share the original
-        tool.approval = policy
-    return tool
+    return with_approval(tool, policy) if (policy := row.policy()) else tool

@@ -12,8 +12,10 @@ class CatalogConfig(AppConfig):
         from agentsite.catalog import changes, discovery, registry
         from agentsite.catalog.tools.calculator import calculate
         from agentsite.catalog.tools.clock import current_time
+        from runtime.tools.artifacts import ARTIFACT_TOOLS
+        from runtime.tools.memory import MEMORY_TOOLS
 
-        registry.register_tools(calculate, current_time)
+        registry.register_tools(calculate, current_time, *ARTIFACT_TOOLS, *MEMORY_TOOLS)
         changes.connect()
         for signal in (lifecycle.up_starting, lifecycle.web_started, lifecycle.worker_started):
             signal.connect(discovery.sync_at_start)

@@ -4,9 +4,14 @@ from agentsite.catalog.registry import CodeApp
 from agentsite.catalog.tools.calculator import calculate
 from agentsite.catalog.tools.clock import current_time
 from agentsite.examples.orders import list_orders, look_up_order, refund
-from runtime import Agent, LlmAgent, LoopAgent, SequentialAgent
+from runtime import Agent, DeepAgent, LlmAgent, LoopAgent, SequentialAgent
 from runtime.models.base import Model
+from runtime.plugins.summarization import Summarization
+from runtime.tools.artifacts import ARTIFACT_TOOLS
 from runtime.tools.control import break_loop
+from runtime.tools.memory import MEMORY_TOOLS, PreloadMemory
+
+SMALL_WINDOW = 8192  # tokens; the built-in model's
 
 SUPPORT = (
     "You work at a shop's support desk. When the customer asks for a refund, call refund. "
@@ -15,10 +20,14 @@ SUPPORT = (
 
 
 def assistant(model: Model) -> Agent:
+    instruction = "You are a helpful assistant. Use the calculator for all arithmetic."
+    if model.context_window and model.context_window <= SMALL_WINDOW:  # more tools would confuse it
+        return LlmAgent("assistant", instruction=instruction, tools=[calculate, current_time])
     return LlmAgent(
         "assistant",
-        instruction="You are a helpful assistant. Use the calculator for all arithmetic.",
-        tools=[calculate, current_time],
+        instruction=instruction,
+        tools=[calculate, current_time, *ARTIFACT_TOOLS, *MEMORY_TOOLS],
+        callbacks=[PreloadMemory(), Summarization()],
     )
 
 
@@ -30,7 +39,7 @@ def front_desk(model: Model) -> Agent:
     return LlmAgent(
         "reception",
         "Greets the customer and finds the right specialist.",
-        instruction="You are a shop's receptionist. Transfer each request to the agent that can deal with it.",
+        instruction="You are a shop's receptionist. Transfer each request to the right agent.",
         sub_agents=[
             LlmAgent(
                 "orders",
@@ -61,6 +70,22 @@ def writer(model: Model) -> Agent:
     return SequentialAgent("studio", sub_agents=[review, editor])
 
 
+def analyst(model: Model) -> Agent:
+    clerk = LlmAgent(
+        "clerk",
+        "Fetches the shop's orders.",
+        instruction="Look up the orders that you are asked for, and report them exactly.",
+        tools=[list_orders, look_up_order],
+    )
+    return DeepAgent(
+        "analyst",
+        instruction="You analyse a shop's orders. Get them from the clerk, use the calculator for every sum, "
+        "and save a report as a Markdown file.",
+        tools=[calculate],
+        sub_agents=[clerk],
+    )
+
+
 EXAMPLES = [
     CodeApp(
         name="assistant",
@@ -85,5 +110,11 @@ EXAMPLES = [
         title="Writer and critic",
         description="One agent drafts and another reviews, for up to three rounds. Try “A haiku about rain.”",
         agent_for=writer,
+    ),
+    CodeApp(
+        name="analyst",
+        title="Analyst",
+        description="Plans, delegates and writes files, given a capable model. Try “Report on our orders.”",
+        agent_for=analyst,
     ),
 ]

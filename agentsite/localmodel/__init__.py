@@ -1,0 +1,1 @@
+"""The built-in model, which `up` serves while no provider is configured."""

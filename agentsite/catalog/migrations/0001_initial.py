@@ -193,6 +193,7 @@ class Migration(migrations.Migration):
                         verbose_name="approved by",
                     ),
                 ),
+                ("listed_tools", models.JSONField(default=list, editable=False)),
                 (
                     "trusted_tools",
                     models.JSONField(blank=True, default=list, verbose_name="tools that need no approval"),

@@ -21,6 +21,7 @@ class McpServer(ApprovalRule):
     approver = models.CharField(
         _("approved by"), max_length=10, choices=Approver, blank=True, default=Approver.OPERATORS
     )
+    listed_tools = models.JSONField(default=list, editable=False)  # [name, description], as last seen
     trusted_tools = models.JSONField(_("tools that need no approval"), default=list, blank=True)
 
     class Meta:

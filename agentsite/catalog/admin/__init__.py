@@ -1,0 +1,12 @@
+"""Where administrators set up providers, MCP servers and apps."""
+
+from django.contrib import admin
+
+from agentsite.catalog.admin.apps import AppAdmin
+from agentsite.catalog.admin.providers import ProviderAdmin
+from agentsite.catalog.admin.servers import McpServerAdmin
+from agentsite.catalog.models import App, McpServer, Provider
+
+admin.site.register(App, AppAdmin)
+admin.site.register(McpServer, McpServerAdmin)
+admin.site.register(Provider, ProviderAdmin)

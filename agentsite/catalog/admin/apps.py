@@ -1,0 +1,133 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.http import HttpRequest
+from django.utils.text import Truncator
+from django.utils.translation import gettext_lazy as _
+
+from agentsite.accounts.permissions import AdministratorsOnly
+from agentsite.catalog import from_code
+from agentsite.catalog.admin.base import CatalogAdmin
+from agentsite.catalog.models import App, AppTool
+from agentsite.catalog.models.approvals import Approver
+from runtime.events import USER
+from runtime.prompt.template import required_names
+from runtime.tools.base import Tool
+
+MAX_INSTRUCTION = 100_000  # characters
+
+
+class AppForm(forms.ModelForm[App]):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if isinstance(field := self.fields.get("model"), forms.ModelChoiceField):
+            field.empty_label = _("The default model")
+        if isinstance(field := self.fields.get("sub_agents"), forms.ModelMultipleChoiceField):
+            field.queryset = App.objects.filter(source=App.Source.ADMIN).exclude(pk=self.instance.pk)
+        if field := self.fields.get("description"):
+            field.widget.attrs["rows"] = 2
+
+    def clean_name(self) -> str:
+        name: str = self.cleaned_data["name"]
+        if name == USER:
+            raise forms.ValidationError(_("That name stands for the user in a session. Choose another."))
+        return name
+
+    def clean_instruction(self) -> str:
+        instruction: str = self.cleaned_data["instruction"].replace("\r\n", "\n")
+        if len(instruction) > MAX_INSTRUCTION:
+            message = _("An instruction has at most %(limit)d characters.")
+            raise forms.ValidationError(message, params={"limit": MAX_INSTRUCTION})
+        if names := required_names(instruction):
+            message = _("Every turn would fail while {%(name)s} is not set. Write {%(name)s?} to allow that.")
+            raise forms.ValidationError(message, params={"name": names[0]})
+        return instruction
+
+    def clean_sub_agents(self) -> Any:
+        for child in self.cleaned_data["sub_agents"]:
+            if self.instance in _descendants(child):
+                message = _("%(app)s already has this app below it, so that would be a cycle.")
+                raise forms.ValidationError(message, params={"app": child})
+        return self.cleaned_data["sub_agents"]
+
+
+def _descendants(app: App) -> list[App]:
+    found = [app]
+    for parent in found:
+        found += [child for child in parent.sub_agents.all() if child not in found]
+    return found
+
+
+class AppToolForm(forms.ModelForm[AppTool]):
+    approver = forms.ChoiceField(
+        label=_("Approved by"), choices=[("", _("As its code says")), *Approver.choices], required=False
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        choices = {name: _label(tool) for name, tool in sorted(from_code.tools().items())}
+        if name := self.instance.name:
+            choices.setdefault(name, _("%(name)s (no longer offered)") % {"name": name})
+        self.fields["name"] = forms.ChoiceField(
+            label=_("Tool"), choices=[("", "---------"), *choices.items()]
+        )
+
+
+def _label(tool: Tool) -> str:
+    name = _("%(name)s (needs approval)") % {"name": tool.name} if tool.approval else tool.name
+    return Truncator(f"{name}: {tool.spec('en').description}").chars(60)
+
+
+class ToolInline(AdministratorsOnly, admin.TabularInline[AppTool, App]):
+    model = AppTool
+    form = AppToolForm
+    fields = ["name", "approver", "approver_group"]
+    extra = 1
+
+
+class AppAdmin(CatalogAdmin[App]):
+    form = AppForm
+    actions = None  # deleting in bulk would not ask, app by app, whether it may be deleted
+    filter_horizontal = ["groups", "sub_agents", "mcp_servers"]
+    list_display = ["title", "name", "source", "model", "enabled", "problem"]
+    list_filter = ["source", "enabled"]
+    list_select_related = ["model__provider"]
+    search_fields = ["name", "title"]
+
+    def get_fieldsets(self, request: HttpRequest, obj: App | None = None) -> Any:
+        about = ["name", "title", "description", *(["error"] if obj and obj.error else [])]
+        agent = (
+            ["model"]
+            if obj and obj.is_code
+            else ["instruction", "model", "language", "sub_agents", "mcp_servers"]
+        )
+        return [
+            (None, {"fields": about}),
+            (_("Access"), {"fields": ["enabled", "groups"]}),
+            (_("Agent"), {"fields": agent}),
+        ]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: App | None = None) -> list[str]:
+        return ["name", "error", *(["description"] if obj.is_code else [])] if obj else []
+
+    def get_inlines(self, request: HttpRequest, obj: App | None = None) -> Any:
+        return [] if obj and obj.is_code else [ToolInline]
+
+    def has_delete_permission(self, request: HttpRequest, obj: App | None = None) -> bool:
+        """An app whose code is there would come back at the next start, open to everyone."""
+        return super().has_delete_permission(request, obj) and not (obj and obj.is_code and _has_code(obj))
+
+    def save_model(self, request: HttpRequest, obj: App, form: Any, change: bool) -> None:
+        # Only the form's own columns: an operator may be pausing the app at this moment.
+        edited = [field.name for field in App._meta.concrete_fields if field.name in form.fields]
+        obj.save(update_fields=edited if change else None)
+
+    @admin.display(description=_("error"))
+    def problem(self, app: App) -> str:
+        return Truncator(app.error).chars(120)
+
+
+def _has_code(app: App) -> bool:
+    files = from_code.files()
+    return app.name in files.apps or app.name in files.errors or app.name in from_code.examples()

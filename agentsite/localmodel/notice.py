@@ -1,0 +1,29 @@
+"""What pages say about the model while no provider is configured."""
+
+from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
+from django.views.decorators.http import require_GET
+
+from agentsite.accounts.roles import Visitor, is_administrator
+from agentsite.catalog import providers
+from agentsite.localmodel import service
+
+POLL_SECONDS = {"ready": 0, "failed": 10}  # a failure ends when a message makes it try again
+
+
+def render_notice(user: Visitor | None) -> str:
+    if providers.is_configured():
+        return ""
+    status = service.status()
+    context = {
+        "status": status,
+        "poll_seconds": POLL_SECONDS.get(status.stage, 2) if status else 0,
+        "administrator": user and is_administrator(user),
+    }
+    return render_to_string("localmodel/notice.html", context)
+
+
+@require_GET
+def notice(request: HttpRequest) -> HttpResponse:
+    # Not a redirect to the sign-in page, which htmx would put in the notice's place.
+    return HttpResponse(render_notice(request.user) if request.user.is_authenticated else "")
