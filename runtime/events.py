@@ -44,15 +44,12 @@ class Actions:
 
     @property
     def signal(self) -> Signal | None:
-        return (
-            "exit"
-            if self.exit
-            else "escalate"
-            if self.escalate
-            else "break_loop"
-            if self.break_loop
-            else None
-        )
+        """The farthest-reaching of those that are set."""
+        if self.exit:
+            return "exit"
+        if self.escalate:
+            return "escalate"
+        return "break_loop" if self.break_loop else None
 
     def merged(self, later: "Actions") -> "Actions":
         """Both sets of actions. Where they conflict, `later` wins."""
@@ -164,6 +161,8 @@ class Event:
         return self.text
 
     def is_final_response(self) -> bool:
+        if self.error and not self.error.recoverable:  # a turn that failed has no answer
+            return False
         if self.actions.skip_summarization or self.long_running_ids:
             return True
         return not (self.partial or self.function_calls or self.function_responses)

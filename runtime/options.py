@@ -5,8 +5,9 @@ from typing import Any, TypedDict, cast
 
 from runtime.cancel import CancelHandle
 from runtime.errors import ConfigError
-from runtime.plugins.base import Plugin
+from runtime.plugins.base import Plugin, as_plugins
 from runtime.prompt.language import Language, check_language
+from runtime.storable import savable
 
 MAX_MODEL_CALLS = 100
 
@@ -33,6 +34,7 @@ class RunOptions(AgentOptions, total=False):
 
 def check_options(options: RunOptions, agent_names: Collection[str]) -> None:
     _check(options, RunOptions.__optional_keys__, "a run")
+    savable(options.get("state_delta", {}), "state_delta")
     for name, designated in options.get("for_agents", {}).items():
         if name not in agent_names:
             raise ConfigError(f"for_agents names {name!r}, but the agents are: {', '.join(agent_names)}.")
@@ -46,6 +48,8 @@ def _check(options: AgentOptions, known: Collection[str], subject: str) -> None:
         )
     if "language" in options:
         check_language(options["language"])
+    savable(options.get("values", {}), "values")
+    as_plugins(options.get("callbacks", ()))
 
 
 def designated_for(options: RunOptions, agent: str) -> AgentOptions:

@@ -1,8 +1,9 @@
 """Runs an app's agent, one turn at a time."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from typing import Any, Self, Unpack
 
 from runtime.agents.base import AgentLike
@@ -56,6 +57,7 @@ class Runner:
         self.artifact_store = InMemoryArtifactStore() if artifact_store is _IN_MEMORY else artifact_store
         self.memory_store = InMemoryMemoryStore() if memory_store is _IN_MEMORY else memory_store
         self._plugin_close_timeout = plugin_close_timeout
+        self._starting: set[SessionKey] = set()
         defaults = RunOptions(streaming=streaming)
         if language:
             defaults["language"] = language
@@ -161,16 +163,28 @@ class Runner:
         async def open_turn() -> Turn:
             if create:
                 await self.session_store.create(key)
-            await self._await_wind_down(key, SessionBusy)
-            session, previous = await self._services.load(key)
-            if previous and previous.status == "running":
-                raise SessionBusy(
-                    f"The {key} has a turn running elsewhere. If that process died, "
-                    f"call resume({previous.id!r}, takeover=True) or discard({previous.id!r})."
-                )
-            return await opening.start(self._services, session, previous, messages, checked)
+            with self._sole_starter(key):
+                await self._await_wind_down(key, SessionBusy)
+                session, previous = await self._services.load(key)
+                if previous and previous.status == "running":
+                    raise SessionBusy(
+                        f"The {key} has a turn running elsewhere. If that process died, "
+                        f"call resume({previous.id!r}, takeover=True) or discard({previous.id!r})."
+                    )
+                return await opening.start(self._services, session, previous, messages, checked)
 
         return EventStream(open_turn)
+
+    @contextmanager
+    def _sole_starter(self, key: SessionKey) -> Iterator[None]:
+        """Two new turns have a checkpoint each, so no revision would tell them of each other."""
+        if key in self._starting:
+            raise SessionBusy(f"The {key} has a turn starting. To queue messages, use a TurnLoop.")
+        self._starting.add(key)
+        try:
+            yield
+        finally:
+            self._starting.remove(key)
 
     async def _unfinished(self, checkpoint_id: str, takeover: bool) -> tuple[Session, Checkpoint]:
         found = await self.checkpoint_store.load(checkpoint_id)

@@ -28,7 +28,15 @@ def as_temp(values: Mapping[str, Any]) -> dict[str, Any]:
     return {TEMP + name: value for name, value in savable(values, "values").items()}
 
 
-class State(MutableMapping[str, Any]):
+class _Copying(MutableMapping[str, Any]):
+    """A mapping that keeps a copy of what it is given."""
+
+    def setdefault(self, key: str, default: Any = None, /) -> Any:
+        super().setdefault(key, default)
+        return self[key]  # the copy, so that `setdefault(key, []).append(item)` is not lost
+
+
+class State(_Copying):
     """Writes stay here until the next event stores them. Changing a list or dict in place is a write too."""
 
     def __init__(self, *layers: dict[str, Any]) -> None:
@@ -43,7 +51,7 @@ class State(MutableMapping[str, Any]):
         if not isinstance(value, list | dict):
             return value
         original, lent = self._lent.get(key, (None, None))
-        if original is not value and lent == original:
+        if lent == original != value:  # untouched here, and changed elsewhere
             lent = copy.deepcopy(value)
             self._lent[key] = (value, lent)
         return lent
@@ -66,11 +74,13 @@ class State(MutableMapping[str, Any]):
     def take_delta(self) -> dict[str, Any]:
         changed = {key: lent for key, (original, lent) in self._lent.items() if lent != original}
         delta: dict[str, Any] = savable(changed | self._written, "state")
-        self._written, self._lent = {}, {}
+        for key, value in (changed | self._written).items():  # whoever holds it may change it again
+            self._lent[key] = (copy.deepcopy(value), value)
+        self._written = {}
         return delta
 
 
-class Values(MutableMapping[str, Any]):
+class Values(_Copying):
     """Session values: they last for one turn, across its resumes, and are in no stored event."""
 
     def __init__(self, state: State) -> None:

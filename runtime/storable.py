@@ -6,6 +6,7 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 from pydantic import BaseModel
@@ -14,6 +15,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from runtime.errors import UnsavableState
 
 MAX_DEPTH = 64
+MAX_INTEGER_BITS = 14_000  # Python's JSON neither writes nor reads a number of over 4,300 digits
 
 
 def clean_text(text: str) -> str:
@@ -23,25 +25,28 @@ def clean_text(text: str) -> str:
     return text.replace("\0", "\ufffd")
 
 
-def storable(value: object, depth: int = 0) -> Any:
+def storable(value: object, within: tuple[int, ...] = ()) -> Any:
     """The nearest JSON to any value. It never fails: a tool that has run must get a result."""
-    if depth > MAX_DEPTH:
-        return "(nested too deeply)"
     match value:
-        case str() if type(value) is str:
-            return clean_text(value)
+        case str():
+            return clean_text(str.__str__(value))
         case float() if not math.isfinite(value):
             return json.dumps(value)
+        case int() if value.bit_length() > MAX_INTEGER_BITS:
+            return str(Decimal(value))
         case None | int() | float() if type(value).__module__ == "builtins":
             return value
         case bytes() | bytearray():
             return base64.b64encode(value).decode()
-        case Mapping():
-            return {clean_text(str(key)): storable(item, depth + 1) for key, item in value.items()}
-        case list() | tuple() | set() | frozenset():
-            return [storable(item, depth + 1) for item in value]
+    if len(within) > MAX_DEPTH or id(value) in within:
+        return "(nested too deeply)"
+    within = (*within, id(value))
     try:
-        return storable(to_jsonable_python(value, fallback=str, bytes_mode="base64"), depth + 1)
+        if isinstance(value, Mapping):
+            return {clean_text(str(key)): storable(item, within) for key, item in value.items()}
+        if isinstance(value, list | tuple | set | frozenset):
+            return [storable(item, within) for item in value]
+        return storable(to_jsonable_python(value, fallback=str, bytes_mode="base64"), within)
     except Exception:
         return f"(a {type(value).__name__} that cannot be shown)"
 
@@ -76,7 +81,11 @@ def _dump(record: Any, field: str, depth: int) -> Any:
         return to_jsonable_python(record)
     except PydanticSerializationError as error:
         # pydantic names the type but not the field, so look for the member that fails.
-        for name, member in vars(record).items():
+        names = (
+            vars(record) if isinstance(record, BaseModel) else [f.name for f in dataclasses.fields(record)]
+        )
+        for name in names:
+            member = getattr(record, name)
             try:
                 to_jsonable_python(member)
             except PydanticSerializationError:

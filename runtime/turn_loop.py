@@ -273,6 +273,8 @@ class TurnLoop:
         return self.inbox
 
     def _post(self, item: Incoming | Reply | Stop | Retry) -> None:
+        if self._task and self._task.done():
+            raise ConfigError("This TurnLoop has stopped, so nobody would read that. Start a new one.")
         self._own_inbox().items.append(item)
         self._wake()
 

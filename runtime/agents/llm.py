@@ -17,6 +17,7 @@ from runtime.plugins.base import Plugin, resolved
 from runtime.prompt import texts
 from runtime.prompt.history import build_history
 from runtime.prompt.template import fill
+from runtime.storable import clean_text
 from runtime.tools.base import Tool, Toolset, describe_errors
 from runtime.tools.control import TransferTool
 from runtime.tools.round import open_round, run_round
@@ -81,7 +82,7 @@ class LlmAgent(Agent):
     async def _build_request(self, ctx: Context, tools: dict[str, Tool]) -> ModelRequest:
         sections = [await self._fill_instruction(ctx), _describe_targets(ctx)]
         return ModelRequest(
-            instruction="\n\n".join(filter(None, sections)),
+            instruction=clean_text("\n\n".join(filter(None, sections))),
             messages=build_history(ctx.session.events, ctx._place.view, ctx.language, ctx.session.memo),
             tools=[tool.spec(ctx.language) for tool in tools.values()],
             settings=self.settings,

@@ -1,6 +1,6 @@
 """Checks an answer before anything is changed, so that a bad one leaves its interrupt open."""
 
-from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from runtime.checkpoint import Checkpoint
 from runtime.engine.services import Services
 from runtime.errors import ResumeError
 from runtime.interrupts import Decision, Interrupt, Settlement
-from runtime.storable import savable
+from runtime.storable import savable, storable, to_json
 from runtime.tools.toolbox import gather_tools
 
 _DECISION = TypeAdapter(Decision)
@@ -45,15 +45,21 @@ async def check_answer(services: Services, interrupt: Interrupt, data: Any) -> A
     return savable(data, "The answer")
 
 
-async def _check_decision(services: Services, interrupt: Interrupt, data: Any) -> Decision:
+def _as_decision(data: Any) -> Decision:
+    """Strict: nothing merely truthy may move money, and a misspelt edit must not be dropped."""
     if isinstance(data, str):
         data = _WORDS.get(data.strip().lower(), data)
     if isinstance(data, bool):
         return Decision(data)
-    fields = data if isinstance(data, Mapping) else {"approved": getattr(data, "approved", None)}
-    if not isinstance(fields.get("approved"), bool):  # nothing merely truthy may move money
-        raise ResumeError(f"An approval is answered with True, False or a Decision, not {data!r}.")
-    decision = _DECISION.validate_python(data)
+    with suppress(ValidationError, TypeError):
+        fields = storable(data)
+        _DECISION.validate_json(to_json(fields), strict=True)
+        return Decision(**fields)
+    raise ResumeError(f"An approval is answered with True, False or a Decision, not {data!r}.")
+
+
+async def _check_decision(services: Services, interrupt: Interrupt, data: Any) -> Decision:
+    decision = _as_decision(data)
     if not decision.approved or decision.args is None:
         return replace(decision, args=None)
     if interrupt.agent not in services.tree:

@@ -77,3 +77,18 @@ async def uninterrupted(job: Coroutine[Any, Any, T]) -> T:
     task = asyncio.create_task(job)
     await outlast([task])
     return task.result()
+
+
+async def see_through(job: Coroutine[Any, Any, None], *, timeout: float | None, grace: float) -> None:
+    """Run a job for up to `timeout` seconds. If cancelled meanwhile, give it `grace` seconds more."""
+    task = asyncio.create_task(job)
+    try:
+        await asyncio.wait([task], timeout=timeout)
+    except asyncio.CancelledError:
+        await asyncio.wait([task], timeout=grace)
+        raise
+    finally:
+        task.cancel()
+        await outlast([task])
+    if not task.cancelled():
+        task.result()

@@ -58,8 +58,11 @@ async def run_agent(ctx: Context) -> None:
 async def _run_stages(ctx: Context) -> None:
     speaker = ctx._speaker
     if not ctx.resumed and (answer := await ctx._hooks.first("before_agent", ctx)) is not None:
-        await close_with(ctx, answer)
-        return
+        if not as_event(answer).actions.transfer_to_agent:
+            await close_with(ctx, answer)
+            return
+        with suppress(Signalled, Finished):  # the frame has recorded it
+            await speaker.emit(answer)
     if not speaker.frame.finished:
         await _run_body(ctx)
     if target := speaker.frame.transfer_to:

@@ -1,5 +1,6 @@
 """The first step of a run: it starts a turn from messages, or takes one up from its checkpoint."""
 
+import asyncio
 from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -66,8 +67,7 @@ async def start(
         state_delta=root.state.take_delta() | savable(options.get("state_delta", {}), "state_delta")
     )
     events[-1].actions = events[-1].actions.merged(changes)
-    await _unless_aborted(turn, turn.commit(events, handled=[message.id for message in messages]))
-    launch(turn, failure)
+    await _launch_after(turn, turn.commit(events, handled=[message.id for message in messages]), failure)
     return turn
 
 
@@ -103,8 +103,7 @@ async def resume(
     events = []
     if delta := options.get("state_delta"):
         events.append(_user_event(root_context(turn), Incoming(parts=(), state_delta=delta)).cleaned())
-    await _unless_aborted(turn, turn.commit(events, handled=handled, guarded=expired))
-    launch(turn, failure)
+    await _launch_after(turn, turn.commit(events, handled=handled, guarded=expired), failure)
     return turn
 
 
@@ -159,6 +158,17 @@ async def _admitted(root: Context, event: Event) -> Event:
                 event.content[index] = replace(part, data=None, version=version)
     event.actions.artifact_delta |= root.artifacts.take_delta()
     return event
+
+
+async def _launch_after(turn: Turn, first_step: Awaitable[None], failure: Exception | None) -> None:
+    revision = turn.checkpoint.revision
+    try:
+        await _unless_aborted(turn, first_step)
+    except asyncio.CancelledError:
+        if turn.checkpoint.revision > revision:  # it is stored as running, and nobody else would end it
+            await _unless_aborted(turn, ending.cancel(root_context(turn), Cancel("abandoned")))
+        raise
+    launch(turn, failure)
 
 
 async def _unless_aborted(turn: Turn, step: Awaitable[None]) -> None:

@@ -49,7 +49,7 @@ class Speaker:
     async def emit(self, said: Event | str) -> None:
         event = as_event(said)
         if event.partial:
-            await self.stream(event)
+            await self.stream(event.cleaned())
             return
         if event.error and not event.error.recoverable:
             failure = AgentError(event.error.message)
@@ -105,7 +105,7 @@ class Speaker:
             if alongside:
                 alongside()
             frame = self._turn.frame(address)
-            if self.is_last and frame.finished and not frame.transfer_to:
+            if self.is_last and frame.finished and not frame.transfer_to and self._turn.has_nothing_open:
                 self._turn.checkpoint.status = "finished"  # saves the turn a step of its own for that
 
         await self._turn.commit([event], alongside=apply)

@@ -59,6 +59,10 @@ class Turn:
     def last_seq(self) -> int:
         return self.session.events[-1].seq if self.session.events else 0
 
+    @property
+    def has_nothing_open(self) -> bool:
+        return not self.checkpoint.interrupts and all(call.reported for call in self.calls.values())
+
     # Frames
 
     def frame(self, address: str) -> Frame:
@@ -188,7 +192,7 @@ class Turn:
             self.session.events.append(event)
             self.session.state |= copy.deepcopy(event.actions.state_delta)
             if event.author != USER and not step.handled:
-                self.outbox.put(copy.copy(event))
+                self.outbox.put(event.cleaned())  # a copy, which its reader may change
 
     def abort(self, error: Exception) -> Aborted:
         self.broken = self.broken or error

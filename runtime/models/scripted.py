@@ -22,7 +22,7 @@ def call(name: str, /, **args: Any) -> FunctionCall:
 class ScriptedModel(Model):
     """A reply is text, a `call(...)`, a list of both, an exception, or a function of the request.
 
-    Text streams word by word. Used with `with`, it fails the test if replies are left over.
+    Text streams word by word. Used with `with`, it fails the test if replies are left over or ran out.
     """
 
     name = "scripted"
@@ -41,6 +41,7 @@ class ScriptedModel(Model):
         self.context_window = context_window
         self.accepts_images = accepts_images
         self.requests: list[ModelRequest] = []
+        self._overrun = ""
 
     def __enter__(self) -> Self:
         return self
@@ -48,6 +49,8 @@ class ScriptedModel(Model):
     def __exit__(self, error_type: type[BaseException] | None, *exc_info: object) -> None:
         if error_type is None and self.replies:
             raise AssertionError(f"The model was never asked for these replies: {list(self.replies)}")
+        if error_type is None and self._overrun:  # the turn only reported it as an error event
+            raise AssertionError(self._overrun)
 
     async def generate(self, request: ModelRequest) -> AsyncGenerator[ModelOutput, None]:
         self.requests.append(request)
@@ -55,7 +58,8 @@ class ScriptedModel(Model):
         if callable(reply):
             reply = await resolved(reply(request))
         if reply is None:
-            raise ModelError(f"The script has no reply left for request {len(self.requests)}.")
+            self._overrun = f"The script has no reply left for request {len(self.requests)}."
+            raise ModelError(self._overrun)
         if isinstance(reply, Exception):
             raise reply
         response = reply if isinstance(reply, ModelResponse) else _as_response(reply, request)

@@ -54,6 +54,10 @@ DID_NOT_HAPPEN = Phrase(
     en="it was interrupted, and an operator confirmed that it had no effect.",
     zh="此调用曾被中断，运营人员已确认它没有生效。",
 )
+WITHHELD = Phrase(
+    en="The call succeeded, but its result is withheld: a check of it did not finish.",
+    zh="调用已成功，但对结果的检查未能完成，因此不予提供。",
+)
 AFTER_UNKNOWN = Phrase(
     en="An earlier call of this tool in this session may have taken effect, and is not settled.",
     zh="本会话中此工具先前的一次调用可能已经生效，且尚未确认。",

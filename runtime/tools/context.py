@@ -72,7 +72,7 @@ class ToolContext(BaseContext):
             payload=asked.payload,
             call_id=call.id,
             tool=call.tool,
-            args=call.args,
+            args=copy.deepcopy(call.args),
             deciders=policy.deciders if policy else "user",
             allow_self=policy.allow_self if policy else True,
             expires_at=policy.deadline(time.time()) if policy else None,

@@ -5,7 +5,7 @@ import copy
 
 from runtime.calls import ToolCall
 from runtime.context import Context
-from runtime.engine.flow import Halted
+from runtime.engine.flow import Halted, see_through
 from runtime.errors import InboxChanged, InvalidArguments
 from runtime.interrupts import Approval, Decision
 from runtime.prompt import texts
@@ -14,6 +14,8 @@ from runtime.tools.base import Tool
 from runtime.tools.context import Asked, ToolContext
 from runtime.tools.execution import execute
 from runtime.tools.results import give_up, settle
+
+HOOK_GRACE_SECONDS = 0.5  # how long a cancel waits for an after-tool hook
 
 _OPERATORS = Approval()
 
@@ -50,9 +52,14 @@ async def _advance(ctx: ToolContext, tools: dict[str, Tool], call: ToolCall) -> 
     if call.done:
         return
     await _start(ctx, call)
-    await execute(ctx, tool, call)
-    if call.status == "ok":
-        await (_detach(ctx, tool, call) if tool.long_running else _conclude(ctx, tool, call))
+    try:
+        await execute(ctx, tool, call)
+    except asyncio.CancelledError:  # the body may have finished all the same, within its grace
+        await _after_body(ctx, tool, call, patience=HOOK_GRACE_SECONDS)
+        raise
+    await _after_body(ctx, tool, call)
+    if call.status == "detached":
+        await _await_result(ctx, tool, call)
 
 
 def _await_settlement(ctx: ToolContext, call: ToolCall) -> None:
@@ -148,10 +155,13 @@ async def _start(ctx: ToolContext, call: ToolCall) -> None:
         raise
 
 
-async def _detach(ctx: ToolContext, tool: Tool, call: ToolCall) -> None:
-    """What a long-running tool returned is only a ticket. Its result is supplied later."""
-    call.status, call.finished_at = "detached", None
-    await _await_result(ctx, tool, call)
+async def _after_body(ctx: ToolContext, tool: Tool, call: ToolCall, patience: float | None = None) -> None:
+    if call.status != "ok":
+        return
+    if tool.long_running:  # what it returned is only a ticket; its result is supplied later
+        call.status, call.finished_at = "detached", None
+    else:
+        await _conclude(ctx, tool, call, patience)
 
 
 async def _await_result(ctx: ToolContext, tool: Tool, call: ToolCall) -> None:
@@ -161,11 +171,18 @@ async def _await_result(ctx: ToolContext, tool: Tool, call: ToolCall) -> None:
     await _conclude(ctx, tool, call)
 
 
-async def _conclude(ctx: ToolContext, tool: Tool, call: ToolCall) -> None:
+async def _conclude(ctx: ToolContext, tool: Tool, call: ToolCall, patience: float | None = None) -> None:
     """The call is done already, so a hook that fails or is cancelled here cannot make it run again."""
     call.actions.skip_summarization |= tool.skip_summarization
     hooks = ctx._caller._hooks
-    if hooks["after_tool"]:
-        replacement = await hooks.first("after_tool", ctx, tool, copy.deepcopy(call.args), call.result)
-        call.result = storable(call.result if replacement is None else replacement)
+    if not hooks["after_tool"]:
+        return
+    # A hook may be there to redact, so a result that it has not passed is never stored.
+    result, call.result = call.result, texts.WITHHELD(ctx.language)
+
+    async def screen() -> None:
+        replacement = await hooks.first("after_tool", ctx, tool, copy.deepcopy(call.args), result)
+        call.result = storable(result if replacement is None else replacement)
         call.actions = call.actions.merged(ctx._take_actions())
+
+    await see_through(screen(), timeout=patience, grace=HOOK_GRACE_SECONDS)

@@ -1,0 +1,137 @@
+import time
+from datetime import timedelta
+
+import pytest
+
+from runtime import AgentTool, Approval, Callbacks, Decision, ToolContext, tool
+from runtime.errors import ConfigError, ResumeError
+from runtime.models.scripted import call
+from tests.runtime.harness import Chat, counted, llm, results, statuses, texts, waiting
+
+
+def paying(pay, *amounts):
+    return Chat(llm([call("pay", n=n) for n in amounts], "Done", tools=[pay]))
+
+
+@pytest.mark.parametrize(
+    "predicate", [lambda n: n > 10, lambda args: args["n"] > 10, lambda **k: k["n"] > 10]
+)
+async def test_a_predicate_sees_validated_arguments_and_ungated_siblings_run_at_once(predicate):
+    chat = paying(pay := counted(approval=predicate), "5", "50")
+    [request] = (await chat.send())[-1].actions.requested_confirmations
+    assert (request.tool, request.args, pay.runs) == ("pay", {"n": 50}, [5])
+
+    await chat.resume({request.id: True})
+    assert pay.runs == [5, 50]
+
+
+async def test_a_broken_predicate_lets_nothing_through():
+    chat = paying(pay := counted(approval=lambda n: 1 / n), 0)
+    assert (statuses(await chat.send()), pay.runs) == (["not_run"], [])
+
+
+@pytest.mark.parametrize(("decision", "status", "runs"), [(True, "ok", [50]), (False, "not_run", [])])
+async def test_a_tool_can_ask_for_approval_from_inside(decision, status, runs):
+    paid = []
+
+    def pay(n: int, ctx: ToolContext) -> None:
+        ctx.require_approval("Over the daily limit", Approval(group="finance"))
+        paid.append(n)
+
+    chat = paying(pay, 50)
+    [request] = waiting(await chat.send())
+    assert (request.kind, request.payload, request.deciders) == (
+        "approval",
+        "Over the daily limit",
+        "group:finance",
+    )
+    assert (statuses(await chat.resume({request.id: decision})), paid) == ([status], runs)
+
+
+@pytest.mark.parametrize(
+    ("policy", "deciders", "allow_self"),
+    [
+        (True, "operators", True),
+        (Approval(by="user"), "user", True),
+        (Approval(group="finance", allow_self=False), "group:finance", False),
+    ],
+)
+async def test_a_request_carries_its_policy(policy, deciders, allow_self):
+    [request] = waiting(await paying(counted(approval=policy), 1).send())
+    assert (request.deciders, request.allow_self, request.expires_at) == (deciders, allow_self, None)
+
+
+async def test_a_request_carries_its_expiry():
+    before = time.time()
+    [request] = waiting(await paying(counted(approval=Approval(expires_in=timedelta(hours=1))), 1).send())
+    assert before <= request.expires_at - 3600 <= time.time()
+
+
+@pytest.mark.parametrize("options", [{"by": "finance"}, {"by": "user", "allow_self": False}])
+def test_a_policy_that_makes_no_sense_is_refused(options):
+    with pytest.raises(ConfigError):
+        Approval(**options)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "no thanks",
+        1,
+        None,
+        {"approved": "false"},
+        {"approved": True, "arg": {"n": 0}},
+        {"approved": True, "args": 5},
+    ],
+)
+async def test_only_a_clear_decision_decides(answer):
+    chat = paying(pay := counted(approval=True), 1)
+    [request] = waiting(await chat.send())
+    with pytest.raises(ResumeError, match="True, False or a Decision"):
+        await chat.resume({request.id: answer})
+    assert (pay.runs, await chat.status()) == ([], "waiting")
+
+
+@pytest.mark.parametrize("kind", ["sync", "long_running", "agent"])
+async def test_no_kind_of_tool_runs_once_denied(kind):
+    runs = []
+
+    def work(request: str) -> None:
+        runs.append(request)
+
+    gated = {
+        "sync": tool(work, approval=True),
+        "long_running": tool(work, approval=True, long_running=True),
+        "agent": AgentTool(llm(runs.append, name="work"), approval=True),
+    }
+    chat = Chat(llm(call("work", request="Go"), "Fine", tools=[gated[kind]]))
+    await chat.send()
+    events = await chat.resume({"bot": Decision(False)})
+    assert (statuses(events), texts(events), runs) == (["not_run"], ["Fine"], [])
+
+
+async def test_a_hook_that_rewrites_arguments_does_so_once_and_before_the_approval():
+    def double(ctx, tool, args):
+        args["n"] *= 2
+
+    chat = Chat(
+        llm(
+            call("pay", n=1),
+            "Done",
+            tools=[pay := counted(approval=True)],
+            callbacks=Callbacks(before_tool=double),
+        )
+    )
+    [request] = waiting(await chat.send())
+    await chat.resume({request.id: True})
+    assert (request.args, pay.runs) == ({"n": 2}, [2])
+
+
+async def test_a_new_message_moves_on_from_a_waiting_turn():
+    chat = paying(pay := counted(approval=True), 1)
+    [request] = waiting(await chat.send(checkpoint_id="old"))
+    assert texts(await chat.send("Never mind")) == ["Done"]
+
+    with pytest.raises(ResumeError, match="has finished"):
+        await anext(chat.runner.resume("old", targets={request.id: True}))
+    assert ([result.status for result in results(await chat.log())], pay.runs) == (["not_run"], [])

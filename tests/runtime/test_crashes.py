@@ -1,0 +1,24 @@
+import pytest
+
+from runtime.engine import opening
+from runtime.tools import gate
+from tests.runtime.crashing import SIDES, MemoryHost, count_commits, crash_and_check
+
+
+async def crash_everywhere(side):
+    commits = await count_commits(MemoryHost())
+    assert commits > 30
+    for number in range(1, commits + 1):
+        assert (await crash_and_check(MemoryHost(), number, side)).tripped
+
+
+@pytest.mark.parametrize("side", SIDES)
+async def test_a_crash_at_any_commit_loses_nothing_and_repeats_no_write(side):
+    await crash_everywhere(side)
+
+
+async def test_the_checks_notice_an_engine_that_repeats_writes(monkeypatch):
+    monkeypatch.setattr(opening, "_doubt_started_writes", lambda turn: None)
+    monkeypatch.setattr(gate, "_find_tool", lambda ctx, tools, call: tools[call.tool])
+    with pytest.raises(AssertionError):
+        await crash_everywhere("before")
