@@ -46,11 +46,14 @@ class NewAccountForm(UserCreationForm[User]):
     class Meta:
         model = User
         fields = ["username", "email"]
-        help_texts = {"username": "", "email": _("For resetting your password.")}
+        help_texts = {"username": ""}
 
     def __init__(self, *args: Any, invitation: Invitation, **kwargs: Any) -> None:
         super().__init__(*args, initial={"email": invitation.email}, **kwargs)
         self.fields["email"].disabled = bool(invitation.email)
+        self.fields["username"].widget.attrs["autocomplete"] = "username"
+        if not invitation.email:
+            self.fields["email"].help_text = _("Optional. It lets you reset your password.")
         self.fields["password1"].help_text = _("At least 8 characters, and not a common password.")
         self.fields["password2"].help_text = ""
 

@@ -1,0 +1,57 @@
+from io import StringIO
+
+import pytest
+from django.core.management import CommandError, call_command
+
+from agentsite.accounts import roles, tokens
+from agentsite.accounts.models import ApiToken
+
+
+def token_command(*arguments):
+    call_command("token", *arguments, stdout=(output := StringIO()))
+    return output.getvalue().splitlines()[-1]
+
+
+def test_a_token_is_shown_once_and_not_stored(client, owner):
+    client.force_login(owner)
+    page = client.post("/accounts/tokens/", {"name": "<b>laptop</b>"})
+    raw = page.context["new_token"]
+    assert raw in page.text and "<b>" not in page.text
+    assert tokens.user_for_token(f" {raw}\n") == owner
+    assert raw not in client.get("/accounts/tokens/").text + str(ApiToken.objects.values().get())
+
+
+def test_only_its_owner_revokes_a_token(client, owner, outsider):
+    raw = tokens.create_token(owner, "laptop")
+    for user, status, holder in [(outsider, 404, owner), (owner, 302, None)]:
+        client.force_login(user)
+        assert client.post(f"/accounts/tokens/{ApiToken.objects.get().pk}/revoke/").status_code == status
+        assert tokens.user_for_token(raw) == holder
+
+
+def test_a_deactivated_user_has_no_working_token(owner):
+    raw = tokens.create_token(owner, "laptop")
+    owner.is_active = False
+    owner.save()
+    assert tokens.user_for_token(raw) is None
+    with pytest.raises(CommandError, match="deactivated"):
+        token_command("owner")
+
+
+def test_the_page_states_the_limit(client, owner, monkeypatch):
+    monkeypatch.setattr(tokens, "MAX_TOKENS_PER_USER", 1)
+    client.force_login(owner)
+    tokens.create_token(owner, "first")
+    assert "Revoke one first" in client.post("/accounts/tokens/", {"name": "second"}).text
+
+
+def test_the_command_creates_a_user_once_and_can_promote_them():
+    user = tokens.user_for_token(token_command("robot"))
+    assert not user.has_usable_password() and not roles.is_staff_member(user)
+    assert tokens.user_for_token(token_command("Robot", "--operator")) == user
+    assert roles.is_operator(user)
+
+
+def test_the_command_refuses_a_bad_username():
+    with pytest.raises(CommandError, match="valid username"):
+        token_command("two words")
