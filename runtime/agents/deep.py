@@ -39,8 +39,8 @@ WRITE_TODOS = Phrase(
 )
 TODOS_WRITTEN = Phrase(en="{done} of {count} completed.", zh="共 {count} 项，已完成 {done} 项。")
 TASK = Phrase(
-    en="Hand a piece of work to a sub-agent, and get its report. It sees nothing but `request`, so put all it "
-    "needs there. Tasks in one reply run at the same time. The agents:\n{agents}",
+    en="Hand a piece of work to a sub-agent, and get its report. It sees nothing but `request`, so put all "
+    "it needs there. Tasks in one reply run at the same time. The agents:\n{agents}",
     zh="把一项工作交给子智能体，并得到它的报告。它只能看到 `request`，所以请写全它需要的信息。"
     "同一次回复中的多个任务会同时执行。可用的智能体：\n{agents}",
 )
@@ -49,8 +49,8 @@ GENERAL_DESCRIPTION = Phrase(
     zh="可以做任何类型的工作，使用与你相同的工具和文件。",
 )
 WORKING_ALONE = Phrase(
-    en="You are doing one part of a larger job for another agent. It will see only your last message, so make "
-    "that a complete report.",
+    en="You are doing one part of a larger job for another agent. It will see only your last message, so "
+    "make that a complete report.",
     zh="你正在为另一个智能体完成一项大任务中的一部分。它只能看到你的最后一条消息，所以请在其中给出完整的报告。",
 )
 

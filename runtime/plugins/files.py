@@ -23,7 +23,7 @@ MAX_MATCHES = 50
 MATCH_CONTEXT = 100  # characters on each side
 
 EDIT = Phrase(
-    en="Replace exact text in a file of this conversation. `old` must occur once, unless `replace_all` is set.",
+    en="Replace exact text in a file of this conversation. `old` must occur once, unless `replace_all`.",
     zh="替换本次对话中某个文件里的一段原文。除非设置了 `replace_all`，`old` 必须只出现一次。",
 )
 GLOB = Phrase(

@@ -23,7 +23,7 @@ MAX_FILE_BYTES = 256 * 1024
 MAX_LISTED_FILES = 100
 
 AVAILABLE = Phrase(
-    en="When a request suits one of these skills, first call load_skill with its name, then follow it.\n{skills}",
+    en="If one of these skills suits the request, load it with load_skill first, then follow it.\n{skills}",
     zh="当请求适合下列某项技能时，请先用它的名字调用 load_skill，再照着执行。\n{skills}",
 )
 LOAD = Phrase(

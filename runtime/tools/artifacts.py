@@ -9,7 +9,7 @@ from runtime.errors import ArtifactNotFound, InvalidArguments
 from runtime.models.base import estimate_tokens
 from runtime.prompt.language import Phrase
 from runtime.storable import clean_text
-from runtime.stores.artifacts import Artifact, Artifacts
+from runtime.stores.artifacts import Artifact
 from runtime.tools.context import ToolContext
 from runtime.tools.function import tool
 
@@ -59,7 +59,7 @@ async def read_artifact(
     limit: Annotated[int, Field(ge=1)] | None = None,
     version: Position | None = None,
 ) -> str:
-    text = await _text_or_companion(ctx, await ctx.artifacts.load(name, version))
+    text = await _text_or_companion(ctx, name, version)
     if offset and offset >= len(text):
         raise InvalidArguments(PAST_THE_END(ctx.language, name=name, size=len(text)))
     page = first_tokens(text[offset : offset + (limit or len(text))], page_tokens(ctx))
@@ -100,27 +100,19 @@ def text_in(artifact: Artifact) -> str | None:
     return None
 
 
-async def save_once(ctx: ToolContext, name: str, text: str, mime_type: str | None = None) -> int:
+async def save_once(ctx: ToolContext, name: str, text: str) -> int:
     """Add a version unless the latest says the same, as it does when a call runs again after a crash."""
-    latest = await _latest(ctx.artifacts, name)
-    if latest is None or latest.data != clean_text(text).encode():
-        return await ctx.artifacts.save(name, text, mime_type)
-    ctx.actions.artifact_delta[name] = latest.version
-    return latest.version
+    with suppress(ArtifactNotFound):
+        if (latest := await ctx.artifacts.load(name)).data == clean_text(text).encode():
+            ctx.actions.artifact_delta[name] = latest.version
+            return latest.version
+    return await ctx.artifacts.save(name, text)
 
 
-async def _text_or_companion(ctx: ToolContext, artifact: Artifact) -> str:
+async def _text_or_companion(ctx: ToolContext, name: str, version: int | None) -> str:
+    artifact = await ctx.artifacts.load(name, version)
     if (text := text_in(artifact)) is not None:
         return text
-    # Each upload saves both, so a companion's version is its original's.
     with suppress(ArtifactNotFound):
-        return (await ctx.artifacts.load(artifact.name + TEXT_COMPANION, artifact.version)).text
-    if companion := await _latest(ctx.artifacts, artifact.name + TEXT_COMPANION):
-        return companion.text
-    raise InvalidArguments(NOT_TEXT(ctx.language, name=artifact.name, mime_type=artifact.mime_type))
-
-
-async def _latest(artifacts: Artifacts, name: str) -> Artifact | None:
-    with suppress(ArtifactNotFound):
-        return await artifacts.load(name)
-    return None
+        return (await ctx.artifacts.load(name + TEXT_COMPANION, version)).text
+    raise InvalidArguments(NOT_TEXT(ctx.language, name=name, mime_type=artifact.mime_type))

@@ -73,6 +73,7 @@ class McpToolset(Toolset):
             if not ((name + value).isascii() and (name + value).isprintable()):
                 raise ConfigError(f"The header {name!r} must be one line of ASCII text.")
         host = parts.netloc.rpartition("@")[2]  # errors reach users, and the rest of a URL may be secret
+        options.setdefault("connect_timeout", 10)
         return cls(f"at {host}", partial(http_transport, url, trimmed), **options)
 
     @classmethod
@@ -85,7 +86,7 @@ class McpToolset(Toolset):
         cwd: str | os.PathLike[str] | None = None,
         **options: Unpack[McpOptions],
     ) -> Self:
-        """A server that runs as a child process. Beside `env`, it inherits only the likes of PATH and HOME."""
+        """A server run as a child process. Beside `env`, it inherits only the likes of PATH and HOME."""
         if isinstance(args, str):
             raise ConfigError(f"args= is a list of arguments, such as {args.split()!r}.")
         transport = partial(

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 Transport = Callable[[], AbstractAsyncContextManager[Any]]
 
 MAX_TOOL_PAGES = 100
+GOODBYE_SECONDS = 15  # a frozen server never answers the request that ends its session
 
 
 class _Link:
@@ -63,8 +64,8 @@ class _Link:
         if self._users or self._unwanted.is_set():
             return
         self._unwanted.set()
-        if not self._settled.is_set():
-            self.task.cancel()
+        patience = GOODBYE_SECONDS if self._settled.is_set() else 0
+        asyncio.get_running_loop().call_later(patience, self.task.cancel, context=contextvars.Context())
 
     async def _hold(self, transport: Transport) -> None:
         from mcp import Client
@@ -93,7 +94,7 @@ class Connection:
 
     @asynccontextmanager
     async def use(self) -> AsyncIterator[tuple[Client, list[Listed]]]:
-        """A client that has just listed its tools, so a server that died earlier is never blamed on a call."""
+        """A client that has just listed its tools, so that an earlier death is never blamed on a call."""
         if not hasattr(
             sys.modules.get("mcp"), "Client"
         ):  # the import is slow, and other turns share the loop

@@ -21,6 +21,9 @@ MAX_NAME_LENGTH = 64
 SAVED = Phrase(
     en="[Saved as the artifact {name} ({mime_type}).]", zh="[已保存为文件 {name}（{mime_type}）。]"
 )
+NOT_SAVED = Phrase(
+    en="[A file ({mime_type}) could not be saved: {cause}]", zh="[无法保存一个文件（{mime_type}）：{cause}]"
+)
 
 _REFUSED_AT_THE_TOP = ("$schema", "allOf", "anyOf", "oneOf", "not", "enum")
 
@@ -78,5 +81,8 @@ async def _read_block(block: ContentBlock, stem: str, ctx: ToolContext) -> str:
     encoded = item.blob if isinstance(item, types.BlobResourceContents) else item.data
     mime_type = item.mime_type or "application/octet-stream"
     name = stem + (mimetypes.guess_extension(mime_type) or "")
-    await ctx.artifacts.save(name, base64.b64decode(encoded), mime_type)
+    try:
+        await ctx.artifacts.save(name, base64.b64decode(encoded), mime_type)
+    except Exception as error:  # the call has run, and must not be reported as failed
+        return NOT_SAVED(ctx.language, mime_type=mime_type, cause=error)
     return SAVED(ctx.language, name=name, mime_type=mime_type)
