@@ -82,6 +82,6 @@ def _client(address: str, key: str) -> OpenAIModel:
         api_key=key,
         settings=SETTINGS,
         stall_timeout=STALL_SECONDS,
-        max_retries=0,
+        retry_delay=0.05,  # the server may close a connection just as it is used again
         setting_names={"base_url": "the built-in model's server.log"},
     )

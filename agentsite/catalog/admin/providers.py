@@ -114,13 +114,14 @@ class ProviderAdmin(ConnectionAdmin[Provider]):
 
 
 async def _try_all(provider: Provider, rows: list[LanguageModel]) -> list[tuple[str, int]]:
-    """With no retry and no fallback, which would hide a fault."""
+    """Without their fallbacks, which would hide a fault."""
     options: dict[str, Any] = {
         "base_url": provider.base_url,
         "api_key": provider.open_key(),
         "profile": provider.profile,
         "setting_names": providers.setting_names(provider),
-        "max_retries": 0,
+        "max_retries": 1,  # a server may close a connection just as the next step uses it again
+        "max_retry_delay": 0.1,
     }
     passed = _("Model %(name)s works: it answered, called a tool and read the result.")
     trials = [_outcome(row.name, trial.try_model(OpenAIModel(row.name, **options)), passed) for row in rows]

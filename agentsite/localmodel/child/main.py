@@ -22,6 +22,8 @@ def main() -> None:
     def report(stage: str, done: float) -> None:
         send(stage=stage, percent=int(done * 100))
 
+    # Threads that spin while they wait for each other crawl as soon as anything else wants a core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     try:
         from agentsite.localmodel.child import fetch, serve
 

@@ -1,0 +1,116 @@
+import pytest
+from django.contrib.auth.models import Group
+
+from agentsite.catalog.access import apps_for
+from agentsite.catalog.models import App
+from tests.catalog.helpers import AGENT, add_model, chat, errors, inline, interrupts
+
+CALCULATE = 'call calculate {"expression": "6 * 7"}'
+SHARED = '''
+def greet(name: str) -> str:
+    """Greet someone."""
+    return f"Hello, {name}"
+
+shared_tools = [greet]
+'''
+
+
+@pytest.fixture(autouse=True)
+def model(db, provider):
+    return add_model(provider.base_url, is_default=True)
+
+
+def page(name, action="change"):
+    return f"/admin/catalog/app/{App.objects.get(name=name).pk}/{action}/"
+
+
+def save(admin, name="desk", tools=(), **fields):
+    url = page(name) if App.objects.filter(name=name) else "/admin/catalog/app/add/"
+    defaults = {"name": name, "title": name, "language": "en", "enabled": "on"}
+    return admin.post(url, defaults | fields | inline("tools", tools))
+
+
+def test_an_app_runs_and_its_changes_apply_to_the_next_turn(admin, provider):
+    instruction = 'Help {customer?}.\r\nReply as {"a": 1}.'
+    assert not errors(save(admin, instruction=instruction, tools=[{"name": "calculate"}]))
+    assert chat("desk", CALCULATE)[-1].text == "Results: 42"
+    assert provider.requests[0].instruction == 'Help .\nReply as {"a": 1}.'
+    save(admin, instruction="Be brief.", model=add_model(provider.base_url, "other").pk)
+    chat("desk", "Hi")
+    assert (provider.requests[-1].instruction, provider.requests[-1]["model"]) == ("Be brief.", "other")
+
+
+def test_an_approval_applies_to_that_app_alone(admin):
+    finance = Group.objects.create(name="Finance")
+    save(admin, "a", [{"name": "calculate", "approver": "group", "approver_group": finance.pk}])
+    save(admin, "b", [{"name": "calculate", "approver": "user"}])
+    save(admin, "c", [{"name": "calculate"}, {"name": "refund"}])
+    assert interrupts(chat("a", CALCULATE)) == [("calculate", "group:Finance")]
+    assert interrupts(chat("b", CALCULATE)) == [("calculate", "user")]
+    assert interrupts(chat("c", CALCULATE + '; call refund {"order": 1}')) == [("refund", "operators")]
+    finance.name = "Accounts"
+    finance.save()
+    assert interrupts(chat("a", CALCULATE)) == [("calculate", "group:Accounts")]
+
+
+def test_a_sub_agent_takes_over(admin, provider):
+    save(admin, "billing", description="Bills.", instruction="You bill.", enabled="")
+    save(admin, sub_agents=[App.objects.get(name="billing").pk])
+    events = chat("desk", 'call transfer_to_agent {"agent_name": "billing"}')
+    assert "billing: Bills." in provider.requests[0].instruction
+    assert "billing" in {event.author for event in events}
+
+
+def test_sub_agents_cannot_form_a_cycle(admin):
+    a, b, c = (App.objects.create(name=name) for name in "abc")
+    a.sub_agents.add(b)
+    b.sub_agents.add(c)
+    assert "cycle" in errors(save(admin, "c", sub_agents=[a.pk]))
+    assert "valid choice" in errors(save(admin, "c", sub_agents=[c.pk]))
+    assert not errors(save(admin, "a", sub_agents=[b.pk, c.pk]))
+    assert App.objects.get(name="a").error == ""
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"name": "my app"}, "Use only letters"),
+        ({"name": "user"}, "Choose another"),
+        ({"instruction": "Help {customer}."}, "Write {customer?}"),
+        ({"instruction": "x" * 100_001}, "at most 100000"),
+        ({"tools": [{"name": "nothing"}]}, "valid choice"),
+        ({"tools": [{"name": "calculate"}] * 2}, "duplicate"),
+        ({"tools": [{"name": "calculate", "approver": "group"}]}, "Choose the group"),
+    ],
+)
+def test_what_cannot_work_is_refused(admin, fields, cause):
+    assert cause in errors(save(admin, **fields))
+    assert not App.objects.exists()
+
+
+def test_a_tool_from_code_can_be_given_and_its_loss_is_reported(admin, agents, owner):
+    agents({"common.py": SHARED})
+    save(admin, tools=[{"name": "greet"}])
+    assert chat("desk", 'call greet {"name": "all"}')[-1].text == "Results: Hello, all"
+    agents({"common.py": ""})
+    assert "which the code no longer offers" in admin.get(page("desk")).text
+    assert not apps_for(owner).filter(name="desk")
+    save(admin, tools=[{"id": App.objects.get(name="desk").tools.get().pk, "name": "greet", "DELETE": "on"}])
+    assert apps_for(owner).filter(name="desk")
+
+
+def test_of_an_app_in_code_only_the_outside_is_edited(admin, agents, model):
+    agents({"a.py": AGENT})
+    App.objects.update(paused=True)
+    assert {*admin.get(page("a")).context["adminform"].form.fields} == {"title", "enabled", "groups", "model"}
+    assert not errors(save(admin, "a", title="Ours", model=model.pk, description="Changed."))
+    assert App.objects.filter(name="a", title="Ours", model=model, description="Helps.", paused=True)
+
+
+def test_an_app_in_code_is_deleted_only_once_its_file_is_gone(admin, agents, tmp_path):
+    agents({"a.py": AGENT})
+    assert admin.post(page("a", "delete"), {"post": "yes"}).status_code == 403
+    (tmp_path / "a.py").unlink()
+    agents({})
+    admin.post(page("a", "delete"), {"post": "yes"})
+    assert not App.objects.filter(name="a")
