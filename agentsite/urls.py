@@ -15,3 +15,5 @@ urlpatterns = [
     path("model/", include("agentsite.localmodel.urls")),
     path("", include("agentsite.chat.urls")),
 ]
+
+handler400 = "agentsite.serving.errors.bad_request"

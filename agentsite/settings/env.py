@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
 
 from django.core.exceptions import ImproperlyConfigured
 from environ import Env
@@ -75,3 +76,12 @@ def mapping(name: str) -> dict[str, Any]:
         if isinstance(value := json.loads(text(name, "{}")), dict):
             return value
     raise ImproperlyConfigured(f'{name} must be a JSON object, such as {{"name": "value"}}.')
+
+
+def time_zone(name: str) -> str:
+    try:
+        return ZoneInfo(text(name, "UTC")).key
+    except (KeyError, ValueError, OSError):
+        raise ImproperlyConfigured(
+            f"{name} must name a time zone, like Europe/Paris, not {text(name)!r}."
+        ) from None

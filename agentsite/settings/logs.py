@@ -17,5 +17,6 @@ LOGGING = {
         "agentsite": {"level": "INFO"},
         "django": {"handlers": [], "level": "WARNING"},
         "django.request": {"level": "ERROR"},  # not every 404
+        "django.security.DisallowedHost": {"level": "CRITICAL"},  # the reply says what to do
     },
 }

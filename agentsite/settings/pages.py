@@ -29,4 +29,4 @@ STATICFILES_DIRS = [_assets / "static"]
 
 LANGUAGE_CODE = "en"
 LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
-TIME_ZONE = env.text("AGENTSITE_TIME_ZONE", "UTC")
+TIME_ZONE = env.time_zone("AGENTSITE_TIME_ZONE")

@@ -94,9 +94,9 @@ class Template:
 
     @classmethod
     def build(cls, site):
-        site.command("migrate")
+        migrate = "from agentsite.serving import startup; startup.migrate()\n"
         for_each = "print(json.dumps({n: create_token(create_user(n, r), 'Tests') for n, r in %r.items()}))"
-        tokens = site.python(_USER_IMPORTS + for_each % STANDING_USERS)
+        tokens = site.python(migrate + _USER_IMPORTS + for_each % STANDING_USERS)
         return cls(site.database, json.loads(tokens))
 
 

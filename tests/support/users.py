@@ -1,5 +1,7 @@
 """The standing users. They exist as fixtures for in-process tests, and in every `Site`."""
 
+from functools import cache
+
 import pytest
 
 PASSWORD = "correct horse battery"
@@ -12,14 +14,19 @@ STANDING_USERS = {
 }
 
 
-def create_user(username, role=None):
+@cache
+def _password_hash():
     from django.contrib.auth.hashers import make_password
+
+    return make_password(PASSWORD)
+
+
+def create_user(username, role=None):
     from django.contrib.auth.models import User
 
     from agentsite.accounts import roles
 
-    password = make_password(PASSWORD)
-    user = User.objects.create(username=username, email=f"{username}@example.com", password=password)
+    user = User.objects.create(username=username, email=f"{username}@example.com", password=_password_hash())
     if role:
         roles.grant(user, roles.Role(role))
     return user

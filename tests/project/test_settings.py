@@ -1,0 +1,72 @@
+import json
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.environment import ROOT, configures_site
+
+
+@pytest.fixture
+def manage(tmp_path):
+    """Runs manage.py in a folder whose .env holds `dotenv`, saved as Windows saves it."""
+
+    def run(dotenv, *arguments):
+        (tmp_path / ".env").write_text(dotenv, encoding="utf-8-sig", newline="\r\n")
+        env = {name: value for name, value in os.environ.items() if not configures_site(name)}
+        env.pop("DJANGO_SETTINGS_MODULE", None)
+        command = [sys.executable, ROOT / "manage.py", *arguments]
+        return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("line", "error"),
+    [
+        ("AGENTSITE_LEASE_SECONDS=soon", "AGENTSITE_LEASE_SECONDS must be a number"),
+        ("AGENTSITE_LOG_FORMAT=xml", "AGENTSITE_LOG_FORMAT must be text or json"),
+        ("AGENTSITE_PUBLIC_URL=example.com", "AGENTSITE_PUBLIC_URL must start with https://"),
+        ("AGENTSITE_STORAGE_OPTIONS=[]", "AGENTSITE_STORAGE_OPTIONS must be a JSON object"),
+        ("AGENTSITE_TIME_ZONE=Mars/Olympus", "AGENTSITE_TIME_ZONE must name a time zone"),
+        ("REDIS_URL=redis://localhost", "DATABASE_URL is not set"),
+    ],
+)
+def test_a_bad_setting_gets_one_line(manage, line, error):
+    [complaint] = manage(line, "check").stderr.splitlines()
+    assert complaint.startswith(error)
+
+
+def test_a_site_set_up_for_production(manage, tmp_path):
+    dotenv = f"""\
+AGENTSITE_PUBLIC_URL=https://agents.example.com
+AGENTSITE_LOG_FORMAT=json
+AGENTSITE_STORAGE_OPTIONS={json.dumps({"location": str(tmp_path / "shared")})}
+"""
+    script = """
+import logging
+from django.core.files.base import ContentFile
+from django.core.files.storage import default_storage
+from django.core.management import call_command
+from django.test import Client
+
+call_command("check", deploy=True, fail_level="WARNING")
+default_storage.save("artifact", ContentFile("x"))
+for scheme in ("http", "https"):
+    print(Client(headers={"host": "localhost", "x-forwarded-proto": scheme}).get("/favicon.ico").url)
+logging.warning("done")
+"""
+    result = manage(dotenv, "shell", "--no-imports", "-c", script)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.split()[-2:] == ["https://agents.example.com/favicon.ico", "/static/img/logo.svg"]
+    assert json.loads(result.stderr)["message"] == "done"
+    assert (tmp_path / "shared/artifact").exists()
+
+
+def test_the_example_file_lists_every_setting():
+    source = "".join(file.read_text() for file in (ROOT / "agentsite/settings").glob("*.py"))
+    read = set(re.findall(r'\benv\.\w+\(\s*"([A-Z_]+)"', source))
+    listed = set(re.findall(r"^#([A-Z_]+)=", (ROOT / ".env.example").read_text(), re.MULTILINE))
+    assert read == listed - {"POSTGRES_PASSWORD"}
