@@ -1,7 +1,8 @@
 """The row that every tool call has, from the model's request to its one result."""
 
+import copy
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from pydantic import TypeAdapter
@@ -65,6 +66,10 @@ class ToolCall:
     def response(self) -> FunctionResponse:
         assert self.status in ("ok", "error", "not_run", "unknown")
         return FunctionResponse(self.id, self.tool, self.result, self.status, self.note)
+
+    def as_stored(self) -> "ToolCall":
+        """A copy to commit. Once the log holds its result, its row need not."""
+        return replace(self, result=None, note="", actions=Actions()) if self.reported else copy.copy(self)
 
     def to_json(self) -> str:
         return _CALL.dump_json(self, exclude_defaults=True).decode()

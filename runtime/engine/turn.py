@@ -150,7 +150,7 @@ class Turn:
         for event in events:
             for key in in_scope(event.actions.state_delta, "temp"):
                 self.checkpoint.values[key] = event.actions.state_delta.pop(key)
-        calls = {call.id: copy.copy(call) for call in self._changed_calls.values()}
+        calls = {call.id: call.as_stored() for call in self._changed_calls.values()}
         if starting:
             starting = calls[starting.id] = replace(
                 starting,

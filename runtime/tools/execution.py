@@ -21,6 +21,7 @@ from runtime.tools.results import give_up
 CLEAN_UP_SECONDS = 0.25  # how long a cancelled body may take to unwind before we stop waiting
 
 _LOST_CONTACT = (OutcomeUnknown, ConnectionError, TimeoutError, httpx.TransportError)
+_DB_API_LOST = ("OperationalError", "InterfaceError")  # every database driver has its own, by these names
 
 
 async def execute(ctx: ToolContext, tool: Tool, call: ToolCall) -> None:
@@ -33,8 +34,9 @@ async def execute(ctx: ToolContext, tool: Tool, call: ToolCall) -> None:
     except asyncio.CancelledError:
         await _cut_short(ctx, tool, call, body)
         raise
+    timed_out = not body.done()
     if not await _stop(ctx, call, body):
-        cause = texts.TIMED_OUT(ctx.language, seconds=tool.timeout) if tool.timeout else "it was cancelled."
+        cause = texts.TIMED_OUT(ctx.language, seconds=tool.timeout) if timed_out else "it was cancelled."
         await _fail(ctx, tool, call, TimeoutError(cause))
     elif isinstance(error := body.exception(), Exception):
         logger.info("Tool %r failed.", tool.name, exc_info=error)
@@ -132,7 +134,10 @@ def _lost_contact(error: BaseException | None, depth: int = 0) -> bool:
     if error is None or depth > 10:
         return False
     causes = (error.__cause__ or error.__context__, *getattr(error, "exceptions", ()))
-    return isinstance(error, _LOST_CONTACT) or any(_lost_contact(cause, depth + 1) for cause in causes)
+    lost = isinstance(error, _LOST_CONTACT) or any(
+        kind.__name__ in _DB_API_LOST for kind in type(error).__mro__
+    )
+    return lost or any(_lost_contact(cause, depth + 1) for cause in causes)
 
 
 def _describe(error: BaseException) -> str:

@@ -52,6 +52,10 @@ async def _advance(ctx: ToolContext, tools: dict[str, Tool], call: ToolCall) -> 
     if call.done:
         return
     await _start(ctx, call)
+    await _run(ctx, tool, call)
+
+
+async def _run(ctx: ToolContext, tool: Tool, call: ToolCall) -> None:
     try:
         await execute(ctx, tool, call)
     except asyncio.CancelledError:  # the body may have finished all the same, within its grace

@@ -51,7 +51,6 @@ def results_event(calls: Sequence[ToolCall]) -> Event:
 
 
 def mark_reported(turn: Turn, calls: Sequence[ToolCall]) -> None:
-    """The log holds their results now, so their rows need not."""
     for call in calls:
-        call.reported, call.result, call.note, call.actions = True, None, "", Actions()
+        call.reported = True
         turn.save_call(call)

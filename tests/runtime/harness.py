@@ -72,6 +72,12 @@ def custom(name, run, **options):
     return type("Custom", (Agent,), {"run": lambda self, ctx: run(ctx)})(name, "Helps.", **options)
 
 
+async def let_tasks_run():
+    """Enough passes of the event loop for a cancel that was just sent to reach the turn's tasks."""
+    for _ in range(10):
+        await asyncio.sleep(0)
+
+
 def texts(events):
     return [event.text for event in events if event.text and not event.partial]
 

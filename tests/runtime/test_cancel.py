@@ -1,5 +1,3 @@
-import asyncio
-
 import pytest
 
 from runtime import AgentTool, Callbacks, CancelHandle, Event, ParallelAgent, SequentialAgent
@@ -12,6 +10,7 @@ from tests.runtime.harness import (
     counted,
     custom,
     heard,
+    let_tasks_run,
     llm,
     results,
     statuses,
@@ -26,8 +25,7 @@ async def brake_at(latch, chat, brake, *, then_open=True):
     turn = chat.send_in_background(cancel=handle)
     await latch.reached.wait()
     brake(handle)
-    for _ in range(5):  # the request crosses the event loop, and then its tasks
-        await asyncio.sleep(0)
+    await let_tasks_run()
     if then_open:
         latch.open()
     return await turn

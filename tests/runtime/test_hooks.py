@@ -137,14 +137,10 @@ async def test_a_broken_hook_fails_the_turn_and_loses_nothing(hook):
     failed = (await chat.send("a", callbacks=Callbacks(**{hook: lambda *args: 1 / 0})))[-1]
     assert "ZeroDivisionError" in failed.error.message
 
-    assert errors_after(await chat.resume()) == []
+    assert not any(event.error for event in await chat.resume())
     check_log(log := await chat.log())
     assert texts(log)[0] == "a"
     assert len(pay.runs) <= 1
-
-
-def errors_after(events):
-    return [event.error for event in events if event.error]
 
 
 async def test_a_result_that_a_broken_hook_never_checked_is_withheld():

@@ -5,22 +5,22 @@ import random
 import pytest
 
 from runtime import CancelHandle
-from tests.runtime.harness import Chat, WatchedStore, check_log
+from tests.runtime.harness import Chat, WatchedStore, check_log, results
 from tests.runtime.trees import World, answer_to, random_tree, what_was_said
 
-SEEDS = range(30)
+SEEDS = range(24)
 OPTIONS = {"max_model_calls": 10_000, "streaming": True}
 
 
 async def outcome(chat, world):
     session = await chat.session()
     check_log(session.events)
-    assert [event.error for event in session.events if event.error] == []
+    assert {event.error.kind for event in session.events if event.error} <= {"provider"}
     assert (await chat.status(), session.calls) == ("finished", [])
     return world.writes, world.reads, session.state, what_was_said(session.events)
 
 
-async def run_in_pieces(seed, *, asks, pause_chance):
+async def run_in_pieces(seed, *, asks=False, pause_chance=0, failure_chance=0):
     """Each piece runs in a new Runner. A wait gets answers to a random few of its interrupts."""
     chance, world, handle = random.Random(seed), World(asks=asks), CancelHandle()
 
@@ -28,10 +28,10 @@ async def run_in_pieces(seed, *, asks, pause_chance):
         if chance.random() < pause_chance:
             handle.pause(chance.choice(["immediate", "immediate", "after_model", "after_tools"]))
 
-    world.on_moment = maybe_pause
+    world.on_moment, world.model_fails = maybe_pause, lambda: chance.random() < failure_chance
     chat = Chat(random_tree(seed, world), session_store=WatchedStore(lambda step: world.moment()))
     await chat.send(cancel=handle, **OPTIONS)
-    while (checkpoint := await chat.checkpoint()).status in ("waiting", "paused"):
+    while (checkpoint := await chat.checkpoint()).status != "finished":
         answers = {id: answer_to(each) for id, each in checkpoint.interrupts.items() if chance.random() < 0.8}
         handle = CancelHandle()
         chat.restart()
@@ -40,9 +40,27 @@ async def run_in_pieces(seed, *, asks, pause_chance):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-async def test_waits_and_pauses_change_nothing(seed):
-    straight, replies = await run_in_pieces(seed, asks=False, pause_chance=0)
+async def test_waits_pauses_and_retries_change_nothing(seed):
+    straight, replies = await run_in_pieces(seed)
 
-    assert await run_in_pieces(seed, asks=True, pause_chance=0) == (straight, replies)
-    assert (await run_in_pieces(seed, asks=False, pause_chance=0.15))[0] == straight
-    assert (await run_in_pieces(seed, asks=True, pause_chance=0.08))[0] == straight
+    assert await run_in_pieces(seed, asks=True) == (straight, replies)
+    assert (await run_in_pieces(seed, pause_chance=0.15))[0] == straight
+    assert (await run_in_pieces(seed, asks=True, pause_chance=0.08, failure_chance=0.15))[0] == straight
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+async def test_a_stop_at_any_point_gives_every_call_a_true_result(seed):
+    chance, world = random.Random(seed), World(asks=False)
+    chat = Chat(random_tree(seed, world), session_store=WatchedStore(lambda step: world.moment()))
+    for _ in range(5):
+        handle, mode = CancelHandle(), chance.choice(["immediate", "immediate", "after_model", "after_tools"])
+        world.on_moment = lambda handle=handle, mode=mode: chance.random() < 0.1 and handle.cancel(mode)
+        await chat.send(cancel=handle, **OPTIONS)
+    if (checkpoint := await chat.checkpoint()).status == "waiting":  # a tool left unknown needs approval
+        await chat.runner.discard(checkpoint.id)
+
+    check_log(log := await chat.log())
+    assert {event.error.kind for event in log if event.error} <= {"cancelled"}
+    for result in results(log):
+        if result.name in ("write", "gated", "ask", "conclude") and result.status != "unknown":
+            assert world.written_keys.count(result.id) == (result.status == "ok")

@@ -141,6 +141,15 @@ async def test_after_an_unknown_outcome_that_tool_needs_approval_until_it_is_set
     assert statuses(await chat.send()) == ["ok"]
 
 
+async def test_a_tool_that_cancels_itself_does_not_cancel_the_turn():
+    async def quits() -> None:
+        raise asyncio.CancelledError
+
+    events = await Chat(llm(call("quits"), "Sorry", tools=[quits])).send()
+    assert (statuses(events), texts(events)) == (["unknown"], ["Sorry"])
+    assert "it was cancelled" in results(events)[0].text
+
+
 async def test_the_context_gives_memory_and_a_key_for_each_call():
     async def recall(ctx: ToolContext) -> list:
         return [ctx.idempotency_key, *[memory.text for memory in await ctx.memory.search("tea")]]

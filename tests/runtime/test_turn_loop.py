@@ -6,13 +6,7 @@ from runtime import ToolContext, turn_loop
 from runtime.cancel import Cancel
 from runtime.errors import ConfigError, ModelError, ResumeError
 from runtime.models.scripted import call
-from tests.runtime.harness import Chat, Latch, check_log, counted, llm, prompt, statuses, texts
-
-
-async def settle():
-    """Let the loop hear what was just posted, and pass it down to the turn's tasks."""
-    for _ in range(10):
-        await asyncio.sleep(0)
+from tests.runtime.harness import Chat, Latch, check_log, counted, let_tasks_run, llm, prompt, statuses, texts
 
 
 def errors(events):
@@ -32,7 +26,7 @@ async def test_messages_queued_during_a_turn_start_the_next_one_together():
         await latch.reached.wait()
         loop.push("b")
         loop.push("c")
-        await settle()
+        await let_tasks_run()
         assert len(agent.model.requests) == 1
         latch.open()
 
@@ -68,7 +62,7 @@ async def test_a_preempt_lets_only_a_running_write_finish(effect, status):
         loop.push("a")
         await latch.reached.wait()
         loop.preempt("b")
-        await settle()
+        await let_tasks_run()
         latch.open()
 
     log = await chat.log()
@@ -138,7 +132,7 @@ async def test_an_answer_given_while_a_sibling_still_runs_is_kept():
     async with chat.loop() as loop:
         loop.push("a")
         await asked.wait()
-        await settle()
+        await let_tasks_run()
         await loop.answer("bot", True)
         latch.open()
     assert (paid.is_set(), statuses(await chat.log())) == (True, ["ok", "ok"])
@@ -180,7 +174,7 @@ async def stopped_loop(when):
         await latch.reached.wait()
         loop.push("b")
         stopping = asyncio.create_task(loop.stop(when))
-        await settle()
+        await let_tasks_run()
         latch.open()
         return chat, pay, await stopping
 
@@ -225,7 +219,7 @@ async def test_a_handover_lets_any_tool_finish_and_doubles_no_text():
     working = asyncio.create_task(first.drain())
     await latch.reached.wait()
     first.hand_over(grace=30)
-    await settle()
+    await let_tasks_run()
     latch.open()
     await working
 

@@ -16,6 +16,7 @@ from runtime import (
     ToolContext,
     tool,
 )
+from runtime.errors import ModelError
 from runtime.models.scripted import ScriptedModel, call
 from runtime.tools.control import break_loop, escalate, exit_turn
 
@@ -30,6 +31,7 @@ class World:
         self.written_keys = []  # the idempotency key of each write
         self.replies = 0
         self.on_moment = lambda: None
+        self.model_fails = lambda: False
 
     async def moment(self):
         """A point in the middle of some work, at which other things may happen."""
@@ -80,6 +82,8 @@ def planned(name, world, plan, *, tools, **options):
 
     async def reply(request):
         await world.moment()
+        if world.model_fails():
+            return ModelError("The provider is down.")
         world.replies += 1
         laps, place = divmod(sum(message.role == "assistant" for message in request.messages), len(plan))
         transfers = getattr(plan[place], "name", "") == "transfer_to_agent"
