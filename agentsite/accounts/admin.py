@@ -110,7 +110,7 @@ class ApiTokenAdmin(AdministratorsOnly, admin.ModelAdmin[ApiToken]):
     list_display = ["name", "user", "last_characters", "created_at"]
     search_fields = ["name", "user__username"]
 
-    def has_add_permission(self, request: HttpRequest) -> bool:
+    def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
 
     def has_change_permission(self, request: HttpRequest, obj: ApiToken | None = None) -> bool:
