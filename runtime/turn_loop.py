@@ -54,6 +54,7 @@ class TurnLoop:
         self._on_event = on_event
         self._unfinished = unfinished
         self._loaded = False
+        self._fresh: Session | None = None  # loaded, and not yet used
         self._turn: Turn | None = None
         self._stopping = False
         self._stop_cancels: list[Cancel] = []
@@ -151,24 +152,30 @@ class TurnLoop:
 
     async def drain(self) -> None:
         """Run turns until nothing can run."""
-        session = None if self._loaded else await self._first_load()
-        while not self._stopping:
-            self.inbox.changed.clear()
-            mail = await self.inbox.read()
-            if stale := moves.stale_items(mail, self.checkpoint):
-                await self.inbox.discard(stale)
-            if (move := moves.next_move(mail, self.checkpoint)) is None:
-                return
-            if session is None:
-                session, self.checkpoint = await self._services.load(self._key)
-            try:
-                await self._run(await self._open(move, session, mail), moves.left_after(move, mail))
-            except InboxChanged:
-                session, self.checkpoint = await self._services.load(self._key)
-            else:
-                session = None
-            finally:
-                self._turn = None
+        while await self.run_next():
+            pass
+
+    async def run_next(self) -> bool:
+        """Start, resume or end one turn. False if there was nothing to do."""
+        if not self._loaded:
+            await self._first_load()
+        if self._stopping:
+            return False
+        self.inbox.changed.clear()
+        mail = await self.inbox.read()
+        if stale := moves.stale_items(mail, self.checkpoint):
+            await self.inbox.discard(stale)
+        if (move := moves.next_move(mail, self.checkpoint)) is None:
+            self._fresh = None
+            return False
+        session, self._fresh = self._fresh or await self._load(), None
+        try:
+            await self._run(await self._open(move, session, mail), moves.left_after(move, mail))
+        except InboxChanged:
+            self._fresh = await self._load()
+        finally:
+            self._turn = None
+        return True
 
     async def look(self) -> None:
         """Read the inbox now, and apply what it holds for the running turn."""
@@ -186,15 +193,16 @@ class TurnLoop:
                         await self.inbox.changed.wait()
             self._idle.clear()
 
-    async def _first_load(self) -> Session | None:
+    async def _load(self) -> Session:
         session, self.checkpoint = await self._services.load(self._key)
-        self._loaded = True
-        if (
-            not self.checkpoint
-            or self.checkpoint.status in ("finished", "failed")
-            or self._unfinished == "resume"
-        ):
-            return session
+        return session
+
+    async def _first_load(self) -> None:
+        session, self._loaded = await self._load(), True
+        over = not self.checkpoint or self.checkpoint.status in ("finished", "failed")
+        if over or self._unfinished == "resume":
+            self._fresh = session
+            return
         if self._unfinished != "discard":
             raise ConfigError(
                 f"The {self._key} has an unfinished turn. "
@@ -202,7 +210,6 @@ class TurnLoop:
             )
         await self._run(await self._open(moves.End(Cancel()), session, Mail()), Mail())
         self._turn = None
-        return None
 
     async def _open(self, move: moves.Move, session: Session, mail: Mail) -> Turn:
         services, checkpoint, options = self._services, self.checkpoint, self._options

@@ -7,7 +7,12 @@ import pytest
 from tests.support import environment
 from tests.support.servers import Postgres, Redis
 
-pytest_plugins = ["tests.support.users", "tests.support.browser", "tests.support.site_fixtures"]
+pytest_plugins = [
+    "tests.support.users",
+    "tests.support.browser",
+    "tests.support.site_fixtures",
+    "tests.support.in_process",
+]
 
 SIZED_FIXTURES = {"size", "db", "transactional_db", "django_db_setup"}
 SIZED_MARKERS = {"django_db", "production_only", "embedded_only"}

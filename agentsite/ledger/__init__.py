@@ -1,0 +1,1 @@
+"""What the site stores about sessions, and the runtime's stores on top of it."""

@@ -12,3 +12,4 @@ from .pages import *
 from .security import *
 from .size import *
 from .storage import *
+from .workers import *

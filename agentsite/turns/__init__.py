@@ -1,0 +1,1 @@
+"""Runs sessions' turns, and holds the actions through which people affect them."""

@@ -1,5 +1,10 @@
+from importlib import import_module
+
 from django.apps import AppConfig
 
 
 class TurnsConfig(AppConfig):
     name = "agentsite.turns"
+
+    def ready(self) -> None:
+        import_module("agentsite.turns.worker")  # it listens for the process's start and stop

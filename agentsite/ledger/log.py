@@ -1,0 +1,79 @@
+"""Appends to a session's log, and reads it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from decimal import Decimal
+
+from agentsite.ledger import models as rows
+from agentsite.ledger.state import apply_delta
+from runtime.events import USER, Event
+
+Kind = rows.Event.Kind
+
+MAX_TOKENS = 2**31 - 1  # a provider's nonsense must not make a step unstorable
+
+
+@dataclass(frozen=True, slots=True)
+class Tariff:
+    """What an app's model calls are booked under."""
+
+    model: str = ""  # for usage that names none
+    prices: Mapping[str, tuple[Decimal, Decimal]] = field(default_factory=dict)  # a million in, a million out
+    budgeted: bool = False
+
+
+FREE = Tariff()
+
+
+def append(session: rows.Session, events: Sequence[Event], tariff: Tariff = FREE) -> list[rows.Event]:
+    """Number and store events under the row's lock. The caller saves the row's `last_seq` and `state`."""
+    for event in events:
+        event.seq = session.last_seq = session.last_seq + 1
+        apply_delta(session, event.actions.state_delta)
+    return rows.Event.objects.bulk_create([_as_row(session, event, tariff) for event in events])
+
+
+def read(session_id: int, *, after: int = 0, through: int) -> list[Event]:
+    return [Event.from_json(body) for body in bodies(session_id, after=after, through=through)]
+
+
+def bodies(session_id: int, *, after: int, through: int) -> list[str]:
+    if through <= after:
+        return []
+    stored = rows.Event.objects.filter(session=session_id, seq__gt=after, seq__lte=through)
+    return list(stored.order_by("seq").values_list("body", flat=True))
+
+
+def kind_of(event: Event) -> Kind:
+    signs = (
+        (event.error, Kind.ERROR),
+        (event.actions.interrupted, Kind.WAIT),
+        (event.actions.summarizes_through, Kind.SUMMARY),
+        (event.function_calls, Kind.CALL),
+        (event.function_responses, Kind.RESULT),
+        (event.content and event.author == USER, Kind.MESSAGE),
+        (event.content or event.custom_output is not None or event.usage, Kind.REPLY),
+    )
+    return next((kind for sign, kind in signs if sign), Kind.STATE)
+
+
+def _as_row(session: rows.Session, event: Event, tariff: Tariff) -> rows.Event:
+    row = rows.Event(
+        session=session,
+        seq=event.seq,
+        kind=kind_of(event),
+        author=event.author,
+        created_at=datetime.fromtimestamp(event.timestamp, UTC),
+        message_id=event.id if event.author == USER else "",
+        text=event.text,
+        body=event.to_json(),
+    )
+    if usage := event.usage:
+        model = event.model_call.model if event.model_call else tariff.model
+        row.model = model[:200] or "?"
+        row.prompt_tokens = min(max(usage.prompt_tokens, 0), MAX_TOKENS)
+        row.output_tokens = min(max(usage.output_tokens, 0), MAX_TOKENS)
+        if price := tariff.prices.get(model):
+            row.cost = (price[0] * row.prompt_tokens + price[1] * row.output_tokens) / 1_000_000
+    return row

@@ -1,0 +1,22 @@
+"""Several of these share a name with the runtime's objects, so import the module: `models as rows`."""
+
+from agentsite.ledger.models.approvals import Approval
+from agentsite.ledger.models.budgets import Budget
+from agentsite.ledger.models.keepsakes import Artifact, Memory, SharedState
+from agentsite.ledger.models.log import Checkpoint, Event, Setup, ToolCall, Turn
+from agentsite.ledger.models.sessions import InboxItem, Session
+
+__all__ = [
+    "Approval",
+    "Artifact",
+    "Budget",
+    "Checkpoint",
+    "Event",
+    "InboxItem",
+    "Memory",
+    "Session",
+    "Setup",
+    "SharedState",
+    "ToolCall",
+    "Turn",
+]

@@ -1,0 +1,91 @@
+from typing import Any, Self
+
+from django.contrib.auth.models import User
+from django.db import models
+from django.db.models import Q, Value
+from django.db.models.functions import Concat, Now
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from agentsite.accounts import roles
+from agentsite.ledger.fields import JsonText
+from agentsite.ledger.models.sessions import MAX_ID_LENGTH, Session
+
+
+class ApprovalQuerySet(models.QuerySet["Approval"]):
+    def waiting(self) -> Self:
+        return self.filter(Q(expires_at=None) | Q(expires_at__gt=Now()), status=Approval.Status.PENDING)
+
+    def decidable_by(self, user: User) -> Self:
+        """Those whose policy lets this user decide."""
+        own = Q(requester=user)
+        others = Q(deciders__in=user.groups.values(policy=Concat(Value("group:"), "name")))
+        if roles.is_operator(user):
+            others |= Q(deciders="operators")
+        return self.filter((own & Q(deciders="user")) | (others & (Q(allow_self=True) | ~own)))
+
+
+class Approval(models.Model):
+    """Something that waits for a person and, once decided, its audit. It outlives its session."""
+
+    class Kind(models.TextChoices):
+        APPROVAL = "approval", _("Approval")
+        QUESTION = "question", _("Question")
+        RESULT = "result", _("Result")
+        UNKNOWN_OUTCOME = "unknown_outcome", _("Unknown outcome")
+
+    class Status(models.TextChoices):
+        PENDING = "pending", _("Waiting")
+        APPROVED = "approved", _("Approved")
+        DENIED = "denied", _("Denied")
+        ANSWERED = "answered", _("Answered")
+        EXPIRED = "expired", _("Expired")
+        WITHDRAWN = "withdrawn", _("Withdrawn")
+        HAPPENED = "happened", _("It happened")
+        DID_NOT_HAPPEN = "did_not_happen", _("It did not happen")
+        RETRY = "retry", _("Retried")
+
+    id = models.CharField(primary_key=True, max_length=32)  # the interrupt's, but for an unknown outcome
+    kind = models.CharField(_("kind"), max_length=20, choices=Kind)
+    session = models.ForeignKey(Session, models.SET_NULL, null=True, related_name="approvals")
+    requester = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    turn_id = models.CharField(max_length=64)
+    created_at = models.DateTimeField(_("asked"), default=timezone.now, db_index=True)
+
+    # Names as they were, for when the rows are gone.
+    app_name = models.CharField(_("app"), max_length=100)
+    username = models.CharField(_("asked by"), max_length=150)
+    session_public_id = models.CharField(_("session"), max_length=MAX_ID_LENGTH)
+
+    run_path = JsonText()  # agent names, from the root down
+    call_id = models.CharField(max_length=64, blank=True)
+    tool = models.CharField(_("tool"), max_length=64, blank=True)
+    args = JsonText(null=True)
+    payload = JsonText(null=True)  # a question, a note to the approver, or a long-running tool's ticket
+
+    deciders = models.CharField(max_length=160)  # "user", "operators" or "group:NAME"
+    allow_self = models.BooleanField(default=True)
+    expires_at = models.DateTimeField(_("expires"), null=True)
+
+    status = models.CharField(_("status"), max_length=20, choices=Status, default=Status.PENDING)
+    decided_by = models.CharField(_("decided by"), max_length=150, blank=True)
+    decided_at = models.DateTimeField(_("decided"), null=True)
+    edited_args = JsonText(null=True)
+    reason = models.TextField(_("reason"), blank=True)
+    result = JsonText(null=True)
+
+    objects = ApprovalQuerySet.as_manager()
+
+    class Meta:
+        verbose_name = _("approval")
+        verbose_name_plural = _("approvals")
+        indexes = [
+            models.Index(fields=["created_at"], condition=Q(status="pending"), name="approval_pending")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.get_kind_display()} {self.tool}".strip()
+
+    @property
+    def final_args(self) -> Any:
+        return self.args if self.edited_args is None else self.edited_args

@@ -1,0 +1,78 @@
+"""What is kept beside the log: shared state, artifacts and memories."""
+
+import secrets
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from agentsite.ledger.fields import JsonText
+from agentsite.ledger.models.sessions import MAX_ID_LENGTH, Session
+
+
+class SharedState(models.Model):
+    """One `app:` or `user:` key. A row for each, so that sessions writing different keys never collide."""
+
+    app = models.ForeignKey("catalog.App", models.CASCADE, related_name="+")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+")
+    key = models.TextField()
+    digest = models.CharField(max_length=32)  # of the key, which may be too long for an index
+    value = JsonText(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["app", "user", "digest"], name="user_state_key"),
+            models.UniqueConstraint(fields=["app", "digest"], condition=Q(user=None), name="app_state_key"),
+        ]
+
+    def __str__(self) -> str:
+        return self.key
+
+
+def artifact_path(artifact: "Artifact", filename: str) -> str:
+    """Random, so that no name from a user or a model reaches the file system."""
+    token = secrets.token_hex(16)
+    return f"artifacts/{token[:2]}/{token}"
+
+
+class Artifact(models.Model):
+    """One version of a file. A `user:` artifact has no session, and a fork's shares its file."""
+
+    app = models.ForeignKey("catalog.App", models.PROTECT, related_name="+")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
+    session = models.ForeignKey(Session, models.CASCADE, null=True, related_name="artifacts", db_index=False)
+    name = models.CharField(max_length=255)
+    version = models.IntegerField()
+    mime_type = models.TextField()
+    size = models.BigIntegerField()
+    file = models.FileField(upload_to=artifact_path, db_index=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["session", "name", "version"], name="artifact_key"),
+            models.UniqueConstraint(
+                fields=["user", "app", "name", "version"], condition=Q(session=None), name="user_artifact_key"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Memory(models.Model):
+    app = models.ForeignKey("catalog.App", models.CASCADE, related_name="+")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+", db_index=False)
+    digest = models.CharField(max_length=32)
+    text = models.TextField()
+    author = models.CharField(max_length=64)
+    session_public_id = models.CharField(max_length=MAX_ID_LENGTH, blank=True)
+    embedding = JsonText(null=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["user", "app", "digest"], name="memory_key")]
+
+    def __str__(self) -> str:
+        return self.text

@@ -1,0 +1,41 @@
+"""Creates and removes sessions. Who may do so is for the actions to say."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.db import IntegrityError, transaction
+from django.db.models.functions import Now
+
+from agentsite.catalog.models import App
+from agentsite.ledger import artifacts
+from agentsite.ledger import models as rows
+from agentsite.ledger.state import apply_delta
+from runtime.errors import SessionExists
+from runtime.state import in_scope
+from runtime.storable import savable
+
+Kind, Status = rows.Approval.Kind, rows.Approval.Status
+
+
+@transaction.atomic
+def create(app: App, user: User, public_id: str, state: Mapping[str, Any], **fields: Any) -> rows.Session:
+    state = savable(state, "state")
+    session = rows.Session(
+        app=app, user=user, public_id=public_id, initial_state=in_scope(state, "session"), **fields
+    )
+    apply_delta(session, state)
+    try:
+        session.save()
+    except IntegrityError:
+        raise SessionExists(f"There already is a {session.key}.") from None
+    return session
+
+
+@transaction.atomic
+def delete(session: rows.Session) -> None:
+    """Nothing of it is left but the audit of its approvals."""
+    session.approvals.filter(kind__in=[Kind.QUESTION, Kind.RESULT]).delete()
+    session.approvals.filter(status=Status.PENDING).update(status=Status.WITHDRAWN, decided_at=Now())
+    artifacts.delete(session.artifacts.all())
+    session.delete()

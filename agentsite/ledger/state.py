@@ -1,0 +1,32 @@
+"""A session's state, across its three stored scopes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.db.models import Q
+
+from agentsite.ledger import models as rows
+from runtime.state import in_scope
+from runtime.storable import digest
+
+
+def shared_state(app_id: int, user_id: int) -> dict[str, Any]:
+    shared = rows.SharedState.objects.filter(Q(user=None) | Q(user=user_id), app=app_id)
+    return dict(shared.order_by("pk").values_list("key", "value"))
+
+
+def whole_state(session: rows.Session) -> dict[str, Any]:
+    return shared_state(session.app_id, session.user_id) | dict(session.state)
+
+
+def apply_delta(session: rows.Session, delta: Mapping[str, Any]) -> None:
+    """Store the shared keys, and put the rest on the row for the caller to save."""
+    session.state = session.state | in_scope(delta, "session")
+    for user_id, values in ((None, in_scope(delta, "app")), (session.user_id, in_scope(delta, "user"))):
+        for key in sorted(values):  # one order of locking for everyone
+            rows.SharedState.objects.update_or_create(
+                app_id=session.app_id,
+                user_id=user_id,
+                digest=digest(key),
+                defaults={"key": key, "value": values[key]},
+            )

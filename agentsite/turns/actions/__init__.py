@@ -1,0 +1,59 @@
+"""Everything that a person can do to a session. Pages, the console and the API all come through here.
+
+Each action checks its actor's permission, commits, and only then nudges. It refuses by raising a `Refused`.
+A session is named by its primary key or its `SessionKey`. It is the actor's own unless `as_operator` is set.
+"""
+
+from agentsite.turns.actions.access import own_session, own_sessions
+from agentsite.turns.actions.control import cancel, pause, resume, retry
+from agentsite.turns.actions.decisions import decide, waiting_for
+from agentsite.turns.actions.forks import fork, writes_from
+from agentsite.turns.actions.messages import Sent, send, withdraw
+from agentsite.turns.actions.refusals import (
+    Conflict,
+    Forbidden,
+    Invalid,
+    NotFound,
+    Refused,
+    TooLarge,
+    TooMany,
+)
+from agentsite.turns.actions.sessions import (
+    create_session,
+    delete_session,
+    patch_state,
+    rename,
+    save_artifact,
+)
+from agentsite.turns.actions.wholesale import changing_budget, set_app_paused, top_up
+
+__all__ = [
+    "Conflict",
+    "Forbidden",
+    "Invalid",
+    "NotFound",
+    "Refused",
+    "Sent",
+    "TooLarge",
+    "TooMany",
+    "cancel",
+    "changing_budget",
+    "create_session",
+    "decide",
+    "delete_session",
+    "fork",
+    "own_session",
+    "own_sessions",
+    "patch_state",
+    "pause",
+    "rename",
+    "resume",
+    "retry",
+    "save_artifact",
+    "send",
+    "set_app_paused",
+    "top_up",
+    "waiting_for",
+    "withdraw",
+    "writes_from",
+]

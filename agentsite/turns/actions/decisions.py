@@ -1,0 +1,164 @@
+"""Approving, denying, answering, and settling unknown outcomes."""
+
+from typing import Any, cast
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils.translation import gettext as _
+
+from agentsite.accounts import roles
+from agentsite.catalog import building
+from agentsite.ledger import calls, inbox, locking
+from agentsite.ledger import models as rows
+from agentsite.turns import loop, waking
+from agentsite.turns.actions.refusals import Conflict, Forbidden, Invalid, NotFound, TooLarge
+from runtime import AgentError, Decision, Interrupt, Runner, Settlement
+from runtime.engine.moves import cancels_for
+from runtime.errors import SessionNotFound
+from runtime.inbox import Mail, Reply
+from runtime.storable import clean_text, savable, storable
+
+Kind, Status = rows.Approval.Kind, rows.Approval.Status
+
+MAX_REASON_LENGTH = 10_000
+
+DECISIONS: dict[str, dict[str, str]] = {
+    Kind.APPROVAL: {"approve": Status.APPROVED, "deny": Status.DENIED},
+    Kind.QUESTION: {"answer": Status.ANSWERED},
+    Kind.RESULT: {"answer": Status.ANSWERED},
+    Kind.UNKNOWN_OUTCOME: {
+        "happened": Status.HAPPENED,
+        "did_not_happen": Status.DID_NOT_HAPPEN,
+        "retry": Status.RETRY,
+    },
+}
+
+
+def waiting_for(actor: User) -> QuerySet[rows.Approval]:
+    """What the actor can decide now, oldest first."""
+    return rows.Approval.objects.waiting().decidable_by(actor).order_by("created_at")
+
+
+def decide(
+    actor: User,
+    approval_id: str,
+    decision: str,
+    *,
+    args: dict[str, Any] | None = None,
+    result: Any = None,
+    reason: str = "",
+    as_user: bool = False,
+) -> rows.Approval:
+    """The first decision stands, and later ones are told whose it was.
+
+    With `as_user`, only what is asked of the chatting user counts, whatever other roles the actor has.
+    """
+    approval = _find(actor, approval_id, as_user)
+    _check_pending(approval)
+    _fill_in(approval, decision, args, result, reason)
+    with transaction.atomic():
+        try:
+            session = locking.locked(approval.session_id or 0)
+        except SessionNotFound:
+            raise Conflict(_("Its session has been deleted. Nothing was run.")) from None
+        _check_pending(rows.Approval.objects.get(pk=approval.pk))
+        reply = (_settle if approval.kind == Kind.UNKNOWN_OUTCOME else _answer)(session, approval)
+        approval.decided_by, approval.decided_at = actor.username, session.now
+        approval.save()
+        inbox.add(session, reply)
+        waking.wake(session)
+    return approval
+
+
+def _find(actor: User, approval_id: str, as_user: bool) -> rows.Approval:
+    named = rows.Approval.objects.filter(pk=clean_text(approval_id)).select_related("session__app")
+    allowed = named.decidable_by(actor)
+    if approval := (allowed.filter(deciders="user") if as_user else allowed).first():
+        return approval
+    if (seen := named.filter(Q() if roles.is_staff_member(actor) else Q(requester=actor)).first()) is None:
+        raise NotFound(_("There is no such approval."))
+    if seen.deciders == "user":
+        raise Forbidden(_("Only the user who is chatting can decide this."))
+    if seen.requester_id == actor.pk and not seen.allow_self:
+        raise Forbidden(_("Someone other than the one who asked must decide this."))
+    if group := seen.deciders.partition("group:")[2]:
+        raise Forbidden(_("A member of the group %(group)s must decide this.") % {"group": group})
+    raise Forbidden(_("An operator must decide this."))
+
+
+def _check_pending(approval: rows.Approval) -> None:
+    if approval.decided_by:
+        raise Conflict(
+            _("%(user)s has already decided this: %(decision)s.")
+            % {"user": approval.decided_by, "decision": approval.get_status_display()}
+        )
+    if approval.status != Status.PENDING:
+        raise _expired() if approval.status == Status.EXPIRED else _withdrawn()
+
+
+def _fill_in(approval: rows.Approval, decision: str, args: Any, result: Any, reason: str) -> None:
+    choices = DECISIONS[approval.kind]
+    if decision not in choices:
+        raise Invalid(_("Here the decision is one of: %(choices)s.") % {"choices": ", ".join(choices)})
+    if len(reason) > MAX_REASON_LENGTH:
+        raise TooLarge(_("A reason is at most %(limit)d characters long.") % {"limit": MAX_REASON_LENGTH})
+    if args is not None and decision not in ("approve", "deny"):
+        raise Invalid(_("Arguments can be edited only in an approval."))
+    approval.status, approval.reason = choices[decision], clean_text(reason).strip()
+    try:
+        if decision in ("answer", "happened"):
+            approval.result = savable(result, "result")
+        if decision == "approve" and args is not None:
+            approval.edited_args = _validated_edit(approval, savable(args, "args"))
+    except AgentError as error:
+        raise Invalid(_("That was not accepted. %(cause)s") % {"cause": error}) from None
+
+
+def _validated_edit(approval: rows.Approval, args: dict[str, Any]) -> dict[str, Any] | None:
+    """The arguments as the tool will get them, or None if they are the ones that were asked for."""
+    assert approval.session
+    app = building.load(approval.session.app)
+    runner = Runner(app_name=approval.app_name, agent=app.agent, plugins=app.plugins)
+    asked = Interrupt(
+        id=approval.id,
+        kind="approval",
+        address="",
+        slot="",
+        run_path=tuple(approval.run_path),
+        tool=approval.tool,
+        args=approval.args,
+    )
+    checked: Decision = loop.wait_for(runner.check_answer(asked, Decision(True, args)))
+    return checked.args
+
+
+def _answer(session: rows.Session, approval: rows.Approval) -> Reply:
+    if approval.expires_at and approval.expires_at <= session.now:
+        raise _expired()
+    if cancels_for(Mail(inbox.read(session.pk)), approval.turn_id):
+        raise _withdrawn()
+    if approval.kind != Kind.APPROVAL:
+        return Reply(target=approval.id, data=approval.result)
+    decision = Decision(approval.status == Status.APPROVED, approval.edited_args, approval.reason)
+    return Reply(target=approval.id, data=storable(decision))
+
+
+def _settle(session: rows.Session, approval: rows.Approval) -> Reply:
+    call = session.calls.get(call_id=approval.call_id).parsed
+    if not call.unsettled:
+        raise Conflict(_("That call has been settled already."))
+    moved_on = call.done or cancels_for(Mail(inbox.read(session.pk)), approval.turn_id)
+    if approval.status == Status.RETRY and moved_on:
+        raise Conflict(_("Its turn has moved on, so the call cannot be retried. Say whether it happened."))
+    settlement = Settlement(cast(Any, str(approval.status)), approval.result)
+    calls.settle(session, call.id, settlement)
+    return Reply(target=call.id, data=storable(settlement))
+
+
+def _expired() -> Conflict:
+    return Conflict(_("That request has expired. Nothing was run."))
+
+
+def _withdrawn() -> Conflict:
+    return Conflict(_("That request was withdrawn, because its turn ended. Nothing was run."))

@@ -1,0 +1,133 @@
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.core.cache import cache
+from django.db import transaction
+from django.utils.text import Truncator
+from django.utils.translation import gettext as _
+
+from agentsite.ledger import inbox
+from agentsite.ledger import models as rows
+from agentsite.ledger.locking import SessionRef
+from agentsite.turns import waking
+from agentsite.turns.actions import access
+from agentsite.turns.actions.control import lift_own_pause
+from agentsite.turns.actions.refusals import Conflict, Invalid, TooLarge, TooMany
+from agentsite.turns.status import current_turn
+from runtime.cancel import PREEMPT
+from runtime.events import new_id
+from runtime.inbox import Incoming, Item, Mail, Stop
+from runtime.parts import File, Text, clean_part
+from runtime.storable import clean_text, digest
+
+MAX_QUEUED = 100
+TITLE_LENGTH = 60
+
+#: "alone" gets a turn of its own: it queues behind one that runs, and preempts one that waits.
+Mode = Literal["queue", "preempt", "alone"]
+
+
+@dataclass(frozen=True, slots=True)
+class Sent:
+    session: rows.Session  # its `last_seq` is from before the message reached the log
+    message_id: str  # its event's id too
+    repeated: bool = False
+
+    @property
+    def turn_id(self) -> str:
+        """Of the turn it starts, if it is the first of that turn's messages."""
+        return Incoming(parts=(), id=self.message_id).turn_id
+
+
+def send(
+    actor: User,
+    ref: SessionRef,
+    text: str,
+    *,
+    files: Sequence[File] = (),
+    mode: Mode = "queue",
+    key: str | None = None,
+    seen_turn: str | None = None,
+    state_delta: Mapping[str, Any] | None = None,
+    as_operator: bool = False,
+) -> Sent:
+    """Once this returns, the message is stored and will be answered. A repeated `key` adds nothing.
+
+    `files` name saved artifacts. A preempt ends `seen_turn`, or if none is given, the current one.
+    """
+    message = Incoming(
+        parts=_parts(text, files),
+        id=digest(clean_text(key)) if key else new_id(),
+        state_delta=access.client_state(state_delta),
+        operator=actor.username if as_operator else None,
+        alone=mode == "alone",
+    )
+    _count_send(actor)
+    with transaction.atomic():
+        session = access.lock(actor, ref, as_operator=as_operator, to_run=True)
+        items = inbox.read(session.pk)
+        if key and _has(session, items, message.id):
+            return Sent(session, message.id, repeated=True)
+        if len(Mail(items).messages) >= MAX_QUEUED:
+            raise TooMany(_("%(limit)d messages are queued here already.") % {"limit": MAX_QUEUED})
+        if mode == "preempt":
+            message = replace(message, preempts=seen_turn or current_turn(session, items))
+            lift_own_pause(session, message.preempts)
+        inbox.add(session, message)
+        session.title, session.updated_at = session.title or _title(message), session.now
+        waking.wake(session, "title", "updated_at", "paused_by")
+    return Sent(session, message.id)
+
+
+@transaction.atomic
+def withdraw(actor: User, ref: SessionRef, message_id: str) -> Incoming:
+    """Take back a queued message. If it has preempted a turn, that turn still ends."""
+    session = access.lock(actor, ref)
+    queued = Mail(inbox.read(session.pk)).messages
+    message = next((each for each in queued if each.id == message_id and not each.operator), None)
+    if message is None:
+        raise Conflict(_("That message is no longer queued."))
+    inbox.remove(session.pk, [message.id])
+    if session.under_way and message.preempts == session.turn_id:
+        inbox.add(session, Stop(turn_id=session.turn_id, cancel=PREEMPT))
+    waking.wake(session)
+    return message
+
+
+def _parts(text: str, files: Sequence[File]) -> tuple[Text | File, ...]:
+    limit = settings.AGENTSITE_MAX_MESSAGE_CHARS
+    if len(text) > limit:
+        raise TooLarge(
+            _("The message has %(length)d characters, and the limit is %(limit)d. Attach it as a file.")
+            % {"length": len(text), "limit": limit}
+        )
+    if not text.strip() and not files:
+        raise Invalid(_("The message is empty."))
+    parts: list[Text | File] = [*([Text(text)] if text.strip() else []), *files]
+    return tuple(part for part in map(clean_part, parts) if isinstance(part, Text | File))
+
+
+def _count_send(actor: User) -> None:
+    if not (limit := settings.AGENTSITE_SENDS_PER_MINUTE):
+        return
+    counter = f"sends:{actor.pk}"
+    with suppress(ValueError):  # the minute ended between the two calls
+        if not cache.add(counter, 1, timeout=60) and cache.incr(counter) > limit:
+            raise TooMany(
+                _("You can send %(limit)d messages a minute. Try again shortly.") % {"limit": limit}
+            )
+
+
+def _has(session: rows.Session, items: list[Item], message_id: str) -> bool:
+    logged = session.events.filter(message_id=message_id, message_id__gt="")
+    return any(item.id == message_id for item in items) or logged.exists()
+
+
+def _title(message: Incoming) -> str:
+    first = message.parts[0]
+    words = first.text if isinstance(first, Text) else getattr(first, "name", "")
+    return Truncator(" ".join(words.strip()[: TITLE_LENGTH * 3].split())).chars(TITLE_LENGTH)

@@ -1,0 +1,87 @@
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.template.defaultfilters import filesizeformat
+from django.utils.translation import gettext as _
+
+from agentsite.ledger import artifacts, calls, log, sessions
+from agentsite.ledger import models as rows
+from agentsite.ledger.locking import SessionRef
+from agentsite.ledger.models.sessions import MAX_ID_LENGTH, MAX_TITLE_LENGTH
+from agentsite.turns import waking
+from agentsite.turns.actions import access
+from agentsite.turns.actions.refusals import Conflict, Invalid, NotFound, TooLarge
+from runtime.errors import ConfigError, SessionExists, SessionNotFound
+from runtime.events import USER, Actions, Event
+from runtime.state import scope_of
+from runtime.storable import clean_text
+
+
+def create_session(
+    actor: User, app_name: str, public_id: str | None = None, *, state: Mapping[str, Any] | None = None
+) -> rows.Session:
+    app, public_id = access.usable_app(actor, app_name), (public_id or "").strip() or str(uuid.uuid4())
+    if len(public_id) > MAX_ID_LENGTH or not public_id.isprintable() or "/" in public_id:
+        raise Invalid(
+            _("A session id is at most %(limit)d printable characters, and has no slash.")
+            % {"limit": MAX_ID_LENGTH}
+        )
+    try:
+        return sessions.create(app, actor, public_id, access.client_state(state))
+    except SessionExists:
+        raise Conflict(_("Session already exists: %(id)s") % {"id": public_id}) from None
+
+
+@transaction.atomic
+def rename(actor: User, ref: SessionRef, title: str) -> rows.Session:
+    session = access.lock(actor, ref)
+    session.title = " ".join(clean_text(title).split())
+    if not 0 < len(session.title) <= MAX_TITLE_LENGTH:
+        raise Invalid(_("A title is 1 to %(limit)d characters long.") % {"limit": MAX_TITLE_LENGTH})
+    waking.save(session, "title")
+    return session
+
+
+@transaction.atomic
+def patch_state(actor: User, ref: SessionRef, delta: Mapping[str, Any]) -> rows.Session:
+    """Log a change of state. A running turn sees it from its next step on."""
+    session = access.lock(actor, ref)
+    lasting = {key: value for key, value in access.client_state(delta).items() if scope_of(key) != "temp"}
+    log.append(session, [Event(author=USER, actions=Actions(state_delta=lasting))])
+    session.updated_at = session.now
+    waking.save(session, "last_seq", "state", "updated_at")
+    return session
+
+
+@transaction.atomic
+def delete_session(actor: User, ref: SessionRef) -> None:
+    session = access.lock(actor, ref)
+    for call in calls.open_calls(session.pk):
+        if call.unsettled:
+            reason = _("Nobody knows yet whether %(tool)s took effect. An operator must settle that first.")
+        elif call.effect == "write" and call.status in ("started", "detached"):
+            reason = _("%(tool)s is running and may change something. Wait for it to finish.")
+        else:
+            continue
+        raise Conflict(f"{_('This session cannot be deleted.')} {reason % {'tool': call.tool}}")
+    waking.save(session)
+    sessions.delete(session)
+
+
+def save_artifact(actor: User, ref: SessionRef, name: str, data: bytes, mime_type: str) -> rows.Artifact:
+    session, limit = access.own_session(actor, ref), settings.AGENTSITE_MAX_UPLOAD_BYTES
+    if len(data) > limit:
+        raise TooLarge(
+            _("%(name)s is larger than the limit of %(limit)s.")
+            % {"name": clean_text(name)[:100], "limit": filesizeformat(limit)}
+        )
+    try:
+        return artifacts.save(session, name, data, mime_type)
+    except ConfigError as error:
+        raise Invalid(str(error)) from None
+    except SessionNotFound:
+        raise NotFound(_("There is no such session.")) from None

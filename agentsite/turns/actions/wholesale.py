@@ -1,0 +1,51 @@
+"""Actions that hold back or release many sessions at once."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.contrib.auth.models import User
+from django.db.models import Q
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from agentsite.accounts import roles
+from agentsite.catalog.models import App
+from agentsite.ledger import models as rows
+from agentsite.turns import waking
+from agentsite.turns.actions import access
+from agentsite.turns.actions.refusals import Forbidden, Invalid
+
+MAX_TOP_UP = 10**12
+
+
+def set_app_paused(actor: User, app: App, paused: bool) -> None:
+    """A paused app still accepts messages. They wait, and so do its turns."""
+    access.require_operator(actor)
+    with waking.reconsidering(app.sessions.all()):
+        App.objects.filter(pk=app.pk).update(paused=paused)
+
+
+def top_up(actor: User, budget: rows.Budget, tokens: int) -> None:
+    """Add tokens for the current period. Turns that had run out go on."""
+    access.require_operator(actor)
+    if not 0 < tokens <= MAX_TOP_UP:
+        raise Invalid(_("A top-up is 1 to %(limit)d tokens.") % {"limit": MAX_TOP_UP})
+    with waking.reconsidering(rows.Session.objects.filter(_covered_by(budget))):
+        budget = rows.Budget.objects.select_for_update().get(pk=budget.pk).as_of(timezone.now())
+        budget.topped_up += tokens
+        budget.save()
+
+
+@contextmanager
+def changing_budget(actor: User, budget: rows.Budget) -> Iterator[None]:
+    """Save or delete a budget inside this block, so that the sessions it covers, or covered, notice."""
+    if not roles.is_administrator(actor):
+        raise Forbidden(_("Only an administrator may do that."))
+    before = rows.Budget.objects.filter(pk=budget.pk).first() or budget
+    with waking.reconsidering(rows.Session.objects.filter(_covered_by(budget) | _covered_by(before))):
+        yield
+
+
+def _covered_by(budget: rows.Budget) -> Q:
+    subjects = {"app": budget.app_id, "user": budget.user_id}
+    return Q(**{name: pk for name, pk in subjects.items() if pk})

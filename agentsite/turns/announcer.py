@@ -1,0 +1,123 @@
+"""Tells a session's followers of its steps, and of the replies that are being written."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from agentsite.ledger import models as rows
+from agentsite.turns import broadcast, loop
+from runtime.events import Event
+
+# Pieces wait for the next round, and rounds grow longer with the number of replies in them.
+SHORTEST_ROUND = 0.04
+LONGEST_ROUND = 0.25
+ROUND_PER_REPLY = 0.0012
+
+MAX_STEP_BYTES = 256 * 1024  # followers read a larger one from the database
+
+
+@dataclass(eq=False)
+class _Stream:
+    """A reply's text or its thought."""
+
+    sent: list[str] = field(default_factory=list)
+    offset: int = 0
+    unsent: list[str] = field(default_factory=list)
+
+    def take(self, whole: bool) -> tuple[int, str]:
+        offset, new = self.offset, "".join(self.unsent)
+        self.sent.append(new)
+        self.offset, self.unsent = offset + len(new), []
+        return (0, "".join(self.sent)) if whole else (offset, new)
+
+
+@dataclass(eq=False)
+class _Draft:
+    announcer: "Announcer"
+    first: Event
+    attempt: int = 0  # rises when the model starts the reply again
+    text: _Stream = field(default_factory=_Stream)
+    thought: _Stream = field(default_factory=_Stream)
+
+    def send(self, *, whole: bool = False) -> None:
+        _waiting.discard(self)
+        first = self.first
+        self.announcer.send(
+            "piece",
+            id=first.id,
+            origin=[first.invocation_id, first.author, first.run_path, first.branch, first.parent_call_id],
+            attempt=self.attempt,
+            text=self.text.take(whole),
+            thought=self.thought.take(whole),
+        )
+
+
+_waiting: set[_Draft] = set()
+_rounds: asyncio.Task[None] | None = None
+
+
+class Announcer:
+    """One for each lease, whose number lets followers tell a fenced worker's messages from the holder's."""
+
+    def __init__(self, session: rows.Session) -> None:
+        self._group = broadcast.session_group(session.pk)
+        self._lease = [session.lease_number, session.lease_holder]
+        self._last_seq = session.last_seq
+        self._drafts: dict[str, _Draft] = {}
+
+    def send(self, kind: str, **fields: object) -> None:
+        broadcast.send(
+            self._group, {"type": kind, "lease": self._lease, "last_seq": self._last_seq, **fields}
+        )
+
+    def piece(self, event: Event) -> None:
+        global _rounds
+        if not event.partial:
+            return
+        draft = self._drafts.get(event.id)
+        if draft is None or event.restarts:
+            attempt = self._forget(event.id).attempt + 1 if draft else 0
+            draft = self._drafts[event.id] = _Draft(self, event, attempt)
+        text = event.text
+        draft.text.unsent.append(text)
+        draft.thought.unsent.append(event.thought)
+        if not draft.text.sent or (text and not draft.text.offset):
+            draft.send()  # the first piece waits for nothing
+            return
+        _waiting.add(draft)
+        if _rounds is None or _rounds.done():
+            _rounds = loop.spawn(_send_in_rounds())
+
+    def repeat_drafts(self) -> None:
+        """For a follower that joined late or lost a piece."""
+        for draft in self._drafts.values():
+            draft.send(whole=True)
+
+    def step(self, session: rows.Session, events: Sequence[Event], bodies: list[str]) -> None:
+        closed = {event.id for event in events} if session.turn_status == "running" else set(self._drafts)
+        for draft_id in closed & self._drafts.keys():
+            self._forget(draft_id)
+        self._last_seq = session.last_seq
+        self.send(
+            "step",
+            version=session.version,
+            turn=[session.turn_id, session.turn_status],
+            events=bodies if sum(map(len, bodies)) <= MAX_STEP_BYTES else [],
+        )
+
+    def close(self) -> None:
+        for draft_id in list(self._drafts):
+            self._forget(draft_id)
+
+    def _forget(self, draft_id: str) -> _Draft:
+        _waiting.discard(draft := self._drafts.pop(draft_id))
+        return draft
+
+
+async def _send_in_rounds() -> None:
+    replies = 0
+    while _waiting or replies:
+        await asyncio.sleep(min(max(replies * ROUND_PER_REPLY, SHORTEST_ROUND), LONGEST_ROUND))
+        replies = len(_waiting)
+        for draft in list(_waiting):
+            draft.send()

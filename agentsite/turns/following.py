@@ -1,0 +1,254 @@
+"""Follows a session live: each stored event once and in order, and the replies in progress between them.
+
+    async with follow(session.pk, after=12) as updates:
+        async for update in updates: ...
+
+Chat, console and API all read through this. It checks no permission, and holds no thread or connection.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from agentsite.ledger import database, locking, log
+from agentsite.ledger import models as rows
+from agentsite.turns import broadcast, loop
+from agentsite.turns.broadcast import Message
+from runtime.events import Event
+
+POLL_SECONDS = 1.0  # how soon a lost last message is noticed
+QUIET_SECONDS = 15.0
+PAGE = 200
+MAX_BACKLOG = 500
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Piece:
+    """What to add to the reply that the event `id` will close. That event holds all of it, and maybe more."""
+
+    id: str
+    invocation_id: str
+    author: str
+    run_path: tuple[str, ...]
+    branch: str
+    parent_call_id: str | None
+    text: str
+    thought: str
+
+
+@dataclass(frozen=True, slots=True)
+class Dropped:
+    """Forget the pieces of this reply. Any that follow begin it again."""
+
+    id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Changed:
+    """Something other than the log may have changed. Every event from before that has been given."""
+
+    turn_id: str
+    turn_status: str
+
+
+@dataclass(frozen=True, slots=True)
+class Quiet:
+    """Nothing has happened for a while: a moment to send a keep-alive, or to check access again."""
+
+
+Update = Event | Piece | Dropped | Changed | Quiet
+
+
+@asynccontextmanager
+async def follow(session_id: int, after: int) -> AsyncIterator[AsyncIterator[Update]]:
+    """The updates never end, but raise SessionNotFound once the session is deleted."""
+    global _polling
+    follower, group = _Follower(session_id, after), broadcast.session_group(session_id)
+    _followers.add(follower)
+    if _polling is None or _polling.done():
+        _polling = loop.spawn(_poll())
+    try:
+        await broadcast.listen(group, follower.hear)
+        async with aclosing(follower.updates()) as updates:
+            yield updates
+    finally:
+        _followers.discard(follower)
+        broadcast.forget(group, follower.hear)
+
+
+@dataclass(slots=True)
+class _Shown:
+    attempt: int
+    text: int = 0
+    thought: int = 0
+
+
+class _Follower:
+    def __init__(self, session_id: int, after: int) -> None:
+        self.session_id = session_id
+        self._seq = after
+        self._version = -1
+        self._turn = Changed("", "")
+        self._lease, self._holder = 0, ""
+        self._shown: dict[str, _Shown] = {}
+        self._closed: deque[str] = deque(maxlen=64)  # a reply's pieces may arrive after its event was read
+        self._backlog: deque[Message] = deque([{"type": "changed"}])
+        self._news = asyncio.Event()
+        self._heard_at = time.monotonic()
+        self._asked_at = 0.0
+        self._lacks_pieces = False
+
+    def hear(self, message: Message) -> None:
+        if len(self._backlog) >= MAX_BACKLOG:  # a slow reader: the database has it all
+            self._backlog.clear()
+            message = {"type": "changed"}
+        self._backlog.append(message)
+        self._heard_at = time.monotonic()
+        self._news.set()
+
+    def compare(self, version: int | None) -> None:
+        """With the version that the database holds, or None if the session is gone."""
+        if self._backlog:
+            return
+        if version is None or version > self._version:
+            self.hear({"type": "changed"})
+        elif time.monotonic() - self._heard_at > QUIET_SECONDS:
+            self.hear({"type": "quiet"})
+        elif self._lacks_pieces:
+            self._ask_for_drafts()
+
+    async def updates(self) -> AsyncGenerator[Update, None]:
+        while True:
+            while not self._backlog:
+                self._news.clear()
+                await self._news.wait()
+            message = self._backlog.popleft()
+            if self._needs_database(message):
+                async for update in self._catch_up():
+                    yield update
+            if message["type"] == "step":
+                for update in self._step(message):
+                    yield update
+            elif message["type"] == "piece":
+                for update in self._piece(message):
+                    yield update
+            elif message["type"] == "quiet":
+                self._ask_for_drafts()
+                yield Quiet()
+
+    def _needs_database(self, message: Message) -> bool:
+        match message["type"]:
+            case "changed":
+                return bool(message.get("version", self._version + 1) > self._version)
+            case "step":
+                return bool(message["last_seq"] - len(message["events"]) > self._seq)
+            case "piece":
+                return bool(message["last_seq"] > self._seq or message["lease"][0] > self._lease)
+        return False
+
+    async def _catch_up(self) -> AsyncIterator[Update]:
+        while True:
+            try:
+                session, events = await database.run(_read_page, self.session_id, self._seq)
+            except database.OUTAGES:
+                self._version = -1  # so that the next poll that succeeds brings us back here
+                return
+            for event in events:
+                yield self._advance(event)
+            if self._seq >= session.last_seq:
+                break
+        turn = Changed(session.turn_id, session.turn_status)
+        for update in self._settle(session.version, turn, session.lease_number, session.lease_holder):
+            yield update
+        self._ask_for_drafts()
+
+    def _step(self, message: Message) -> Iterator[Update]:
+        for event in map(Event.from_json, message["events"]):
+            if event.seq == self._seq + 1:
+                yield self._advance(event)
+            elif self._shown.pop(event.id, None):
+                yield Dropped(event.id)
+        if message["version"] > self._version and self._seq >= message["last_seq"]:
+            yield from self._settle(message["version"], Changed(*message["turn"]), *message["lease"])
+
+    def _advance(self, event: Event) -> Event:
+        self._seq = event.seq
+        self._closed.append(event.id)
+        self._shown.pop(event.id, None)
+        return event
+
+    def _settle(self, version: int, turn: Changed, lease: int, holder: str) -> Iterator[Update]:
+        if lease != self._lease or turn != self._turn:  # whoever was writing those replies has stopped
+            yield from map(Dropped, self._shown)
+            self._closed.extend(self._shown)
+            self._shown = {}
+        self._version, self._turn, self._lease, self._holder = version, turn, lease, holder
+        yield turn
+
+    def _piece(self, message: Message) -> Iterator[Update]:
+        draft_id, attempt = message["id"], message["attempt"]
+        turn_id, author, run_path, branch, parent_call_id = message["origin"]
+        current = self._turn == Changed(turn_id, "running") and message["lease"][0] == self._lease
+        if not current or draft_id in self._closed or message["last_seq"] > self._seq:
+            return
+        shown = self._shown.get(draft_id)
+        if shown and shown.attempt != attempt:
+            del self._shown[draft_id]
+            yield Dropped(draft_id)
+        shown = self._shown.get(draft_id) or _Shown(attempt)
+        (text_at, text), (thought_at, thought) = message["text"], message["thought"]
+        if text_at > shown.text or thought_at > shown.thought:
+            self._ask_for_drafts()
+            return
+        text, thought = text[shown.text - text_at :], thought[shown.thought - thought_at :]
+        if text or thought:
+            self._shown[draft_id] = _Shown(attempt, shown.text + len(text), shown.thought + len(thought))
+            yield Piece(
+                id=draft_id,
+                invocation_id=turn_id,
+                author=author,
+                run_path=tuple(run_path),
+                branch=branch,
+                parent_call_id=parent_call_id,
+                text=text,
+                thought=thought,
+            )
+
+    def _ask_for_drafts(self) -> None:
+        self._lacks_pieces = self._turn.turn_status == "running" and bool(self._holder)
+        if self._lacks_pieces and time.monotonic() - self._asked_at > POLL_SECONDS / 4:
+            self._lacks_pieces, self._asked_at = False, time.monotonic()
+            broadcast.send(
+                broadcast.worker_group(self._holder), {"type": "drafts", "session": self.session_id}
+            )
+
+
+def _read_page(session_id: int, after: int) -> tuple[rows.Session, list[Event]]:
+    fields = ("last_seq", "version", "turn_id", "turn_status", "lease_number", "lease_holder")
+    session = locking.one(rows.Session.objects.only(*fields), session_id)
+    return session, log.read(session_id, after=after, through=min(session.last_seq, after + PAGE))
+
+
+_followers: set[_Follower] = set()
+_polling: asyncio.Task[None] | None = None
+
+
+async def _poll() -> None:
+    while _followers:
+        await asyncio.sleep(POLL_SECONDS)
+        followers = list(_followers)
+        with suppress(*database.OUTAGES):
+            versions = await database.run(_versions, iter({follower.session_id for follower in followers}))
+            for follower in followers:
+                follower.compare(versions.get(follower.session_id))
+
+
+def _versions(session_ids: Iterator[int]) -> dict[int, int]:
+    versions: dict[int, int] = {}
+    while batch := list(islice(session_ids, 5000)):
+        versions |= dict(rows.Session.objects.filter(pk__in=batch).values_list("pk", "version"))
+    return versions

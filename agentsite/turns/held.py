@@ -1,0 +1,128 @@
+"""The session store of one lease: every step it commits is fenced, and then announced."""
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+from django.db import transaction
+
+from agentsite.ledger import approvals, calls, checkpoints, locking, log, state, steps
+from agentsite.ledger import models as rows
+from agentsite.ledger.stores import DjangoCheckpointStore, DjangoSessionStore
+from agentsite.turns import leases
+from agentsite.turns.announcer import Announcer
+from agentsite.turns.log_cache import CachedLog
+from agentsite.turns.stored_inbox import Reading, StoredInbox
+from runtime.calls import LateResult, ToolCall
+from runtime.checkpoint import Checkpoint, SessionKey
+from runtime.errors import InboxChanged
+from runtime.events import Event
+from runtime.stores.checkpoints import CheckpointStore
+from runtime.stores.sessions import Session, Step
+
+
+@dataclass(slots=True)
+class Contents:
+    """All that a turn needs of a session, but the events that are cached."""
+
+    state: dict[str, Any]
+    bodies: list[str]
+    calls: list[ToolCall]
+    checkpoint: Checkpoint | None
+
+    @staticmethod
+    def of(row: rows.Session, cached: CachedLog) -> "Contents":
+        return Contents(
+            state.whole_state(row),
+            log.bodies(row.pk, after=len(cached.events), through=row.last_seq),
+            calls.open_calls(row.pk) if row.last_seq else [],
+            checkpoints.load(row.checkpoint_id, row.key) if row.checkpoint_id else None,
+        )
+
+
+class _LoadedCheckpoint(DjangoCheckpointStore):
+    """The site keeps one checkpoint a session, and reads it along with the rest."""
+
+    latest: Checkpoint | None = None
+
+    async def load(self, checkpoint_id: str) -> Checkpoint | None:
+        return self.latest
+
+
+class HeldSession(DjangoSessionStore):
+    checkpoints: _LoadedCheckpoint
+
+    def __init__(self, lease: leases.Lease, reading: Reading, cached: CachedLog, contents: Contents) -> None:
+        self.lease = lease
+        self.log = cached
+        self.inbox = StoredInbox(lease, reading)
+        self.announcer = Announcer(reading.row)
+        self.checkpoints = _LoadedCheckpoint()
+        self.tariff = log.FREE
+        self.key = reading.row.key
+        self.checkpoint_id = reading.row.checkpoint_id or f"session_{lease.session_id}"
+        self.takeovers = reading.row.takeovers
+        self._unread: Contents | None = contents
+        self._session = Session(self.key)
+
+    async def get(self, key: SessionKey) -> Session:
+        contents, self._unread = self._unread or await leases.patiently(self._read), None
+        self._extend_log(contents.bodies)
+        self.checkpoints.latest = contents.checkpoint and replace(contents.checkpoint, session=self.key)
+        self._session = Session(
+            self.key, contents.state, self.log.events, contents.calls, self.checkpoint_id, memo=self.log.memo
+        )
+        return self._session
+
+    async def commit(self, step: Step, checkpoints: CheckpointStore) -> None:
+        step = replace(step, setups={key: step.setups[key] for key in step.setups.keys() - self.log.setups})
+        known, heard = len(self.log.events), self.inbox.row.inbox_version
+        try:
+            row, patches, bodies = await leases.patiently(self._write, step, known, heard)
+        except InboxChanged:
+            self.inbox.nudge()
+            raise
+        for patch in self._extend_log(patches):
+            self._session.state |= copy.deepcopy(patch.actions.state_delta)
+        self.log.count(bodies)
+        self.log.setups.update(step.setups)
+        self.takeovers = row.takeovers
+        self.announcer.step(row, step.events, bodies)
+        if row.inbox_version != self.inbox.row.inbox_version:
+            self.inbox.nudge()
+
+    async def note_late_result(self, key: SessionKey, call_id: str, late: LateResult) -> None:
+        await leases.patiently(calls.note_late_result, self.lease.session_id, call_id, late)
+
+    def ensure_owner(self) -> None:
+        self.lease.check_deadline()
+
+    def _extend_log(self, bodies: list[str]) -> list[Event]:
+        events = [Event.from_json(body) for body in bodies]
+        self.log.events.extend(events)
+        self.log.count(bodies)
+        return events
+
+    def _read(self) -> Contents:
+        row = locking.one(locking.timed(), self.lease.session_id)
+        self.lease.check(row)
+        return Contents.of(row, self.log)
+
+    @transaction.atomic
+    def _write(self, step: Step, known: int, heard: int) -> tuple[rows.Session, list[str], list[str]]:
+        """The row, the state patches that others logged since event `known`, and the step's own events."""
+        row = locking.locked(self.lease.session_id)
+        self.lease.check(row)
+        if row.revision == step.checkpoint.revision:  # it was committed, and only the reply was lost
+            return row, *self._recall(row, step, known)
+        if step.guarded and row.inbox_version != heard:
+            raise InboxChanged
+        if step.starting and step.starting.approval_id:
+            approvals.check_covers(row, step.starting)
+        patches = log.bodies(row.pk, after=known, through=row.last_seq)
+        steps.use_up_inbox(row, step)
+        return row, patches, [event.body for event in steps.write(row, step, self.tariff)]
+
+    def _recall(self, row: rows.Session, step: Step, known: int) -> tuple[list[str], list[str]]:
+        before = step.events[0].seq - 1 if step.events else row.last_seq
+        return log.bodies(row.pk, after=known, through=before), [event.to_json() for event in step.events]

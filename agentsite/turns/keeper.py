@@ -1,0 +1,75 @@
+"""Keeps this process's leases alive, on a thread and a connection of its own."""
+
+import logging
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import DatabaseError, connection
+from django.db.models.functions import Now
+
+from agentsite.ledger import models as rows
+from agentsite.turns import leases, loop
+from agentsite.turns.held import HeldSession
+from agentsite.turns.models import HEARTBEAT, Worker
+
+logger = logging.getLogger(__name__)
+
+TICK_SECONDS = 0.5  # also how late a stop is heard when its nudge was lost
+
+
+class Keeper(threading.Thread):
+    def __init__(self, holder: str, held: Mapping[int, HeldSession]) -> None:
+        super().__init__(name="leases", daemon=True)
+        self._holder = holder
+        self._held = held
+        self._stopping = threading.Event()
+        self._next_heartbeat = 0.0
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self.join(timeout=2)
+
+    def run(self) -> None:
+        failing = False
+        while not self._stopping.is_set():
+            try:
+                self._tick(dict(self._held))
+                failing = False
+            except Exception as error:
+                if not failing:
+                    logger.warning("Leases cannot be renewed: %r", error)
+                failing = True
+                connection.close()
+            self._stopping.wait(min(TICK_SECONDS, settings.AGENTSITE_LEASE_SECONDS / 8))
+        with suppress(DatabaseError):
+            Worker.objects.filter(name=self._holder).delete()
+        connection.close()
+
+    def _tick(self, held: dict[int, HeldSession]) -> None:
+        if held:
+            leases.renew(self._holder, held.keys())
+            self._compare(held)
+        if time.monotonic() >= self._next_heartbeat:
+            self._next_heartbeat = time.monotonic() + HEARTBEAT.total_seconds()
+            if not Worker.objects.filter(name=self._holder).update(seen_at=Now(), turns=len(held)):
+                Worker.objects.filter(seen_at__lt=Now() - timedelta(hours=1)).delete()
+                Worker.objects.create(name=self._holder, seen_at=Now(), turns=len(held))
+
+    def _compare(self, held: dict[int, HeldSession]) -> None:
+        """Move local deadlines on, and wake the turns that have missed news or lost their lease."""
+        asked_at = time.monotonic()
+        ours = rows.Session.objects.filter(pk__in=held, lease_holder=self._holder).annotate(clock=Now())
+        stored = ours.values_list("pk", "lease_number", "inbox_version", "lease_until", "clock")
+        for session_id, number, inbox_version, until, now in stored:
+            if until and number == held[session_id].lease.number:
+                session = held.pop(session_id)
+                session.lease.deadline = asked_at + (until - now).total_seconds()
+                if inbox_version > session.inbox.row.inbox_version:
+                    loop.call(session.inbox.nudge)
+        for lost in held.values():
+            lost.lease.deadline = 0
+            loop.call(lost.inbox.nudge)

@@ -1,0 +1,142 @@
+"""One runner for each session. Every time here is the database's, but for a lease's local deadline."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, TypeVar
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Count, Q, QuerySet
+from django.db.models.functions import Now
+
+from agentsite.ledger import database, locking
+from agentsite.ledger import models as rows
+
+T = TypeVar("T")
+
+MAX_TAKEOVERS = 3
+SUSPECT_TAKEOVERS = 2  # from here on, it may be this turn that kills its workers
+PATIENCE_SECONDS = 300  # how long a turn waits for a database that is away
+
+
+class LeaseLost(Exception):
+    """Another process may be running the session."""
+
+
+class NotNow(Exception):
+    """The session is due, but must wait for other turns to end."""
+
+
+@dataclass(slots=True)
+class Lease:
+    session_id: int
+    number: int
+    deadline: float  # by this process's monotonic clock, and never later than the database's
+
+    def check_deadline(self) -> None:
+        if time.monotonic() >= self.deadline:
+            raise LeaseLost(f"Lease {self.number} ran out.")
+
+    def check(self, session: rows.Session) -> None:
+        if session.lease_number != self.number or not session.leased:
+            raise LeaseLost(f"Lease {self.number} ran out or was taken over.")
+
+
+def length() -> timedelta:
+    return timedelta(seconds=settings.AGENTSITE_LEASE_SECONDS)
+
+
+async def patiently(job: Callable[..., T], *args: Any) -> T:
+    """Run a job that is safe to repeat, until the database answers."""
+    give_up_at = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            return await database.run(job, *args)
+        except database.OUTAGES:
+            if time.monotonic() > give_up_at:
+                raise
+        await asyncio.sleep(0.2)
+
+
+@transaction.atomic
+def claim(
+    session_id: int, holder: str, admit_suspect: Callable[[], bool]
+) -> tuple[Lease, rows.Session] | None:
+    """Take the lease, if the session is due and nobody holds it."""
+    asked_at, limit = time.monotonic(), settings.AGENTSITE_TURNS_PER_USER
+    # The user's lock too, so that two workers cannot both take the last of their turns.
+    sessions = locking.with_budgeted(locking.timed()).select_for_update(
+        of=["self", "user"] if limit else ["self"], no_key=True
+    )
+    session = next(iter(sessions.filter(pk=session_id)), None)
+    if session is None or session.wake_at is None or session.wake_at > session.now or session.leased:
+        return None
+    if limit and _running().filter(user=session.user_id).count() >= limit:
+        raise NotNow
+    if session.lease_holder and _defer_takeover(session):
+        return None
+    if session.takeovers >= SUSPECT_TAKEOVERS and not admit_suspect():
+        raise NotNow
+    session.lease_number += 1
+    session.lease_holder, session.lease_until = holder, session.now + length()
+    session.save(update_fields=["lease_number", "lease_holder", "lease_until", "takeovers"])
+    return Lease(session.pk, session.lease_number, asked_at + length().total_seconds()), session
+
+
+def _defer_takeover(session: rows.Session) -> bool:
+    """Its last holder died. If that keeps happening, part it from the turns that died beside it."""
+    session.takeovers = min(session.takeovers + 1, MAX_TAKEOVERS + 1)
+    if session.takeovers < SUSPECT_TAKEOVERS:
+        return False
+    session.lease_holder, session.lease_until = "", None
+    session.wake_at = session.now + length() * random.random()
+    session.save(update_fields=["lease_holder", "lease_until", "wake_at", "takeovers"])
+    return True
+
+
+def release(lease: Lease, inbox_version: int, wake_at: datetime | None) -> bool:
+    """Refuses if the inbox has changed since `wake_at` was worked out from it."""
+    return bool(_held(lease).filter(inbox_version=inbox_version).update(**_FREE, wake_at=wake_at))
+
+
+def hand_over(lease: Lease) -> None:
+    """Let go, and leave the session due."""
+    _held(lease).update(**_FREE)
+
+
+@transaction.atomic
+def renew(holder: str, session_ids: Collection[int]) -> None:
+    """A lease that ran out is good again if nobody has taken it meanwhile."""
+    ageing = rows.Session.objects.filter(
+        pk__in=session_ids, lease_holder=holder, lease_until__lt=Now() + length() * 0.75
+    )
+    unlocked = ageing.select_for_update(skip_locked=True, no_key=True).values("pk")
+    rows.Session.objects.filter(pk__in=unlocked).update(lease_until=Now() + length())
+
+
+@transaction.atomic
+def due(limit: int) -> list[int]:
+    """Sessions that are due and have no live lease, longest waiting first."""
+    sessions = rows.Session.objects.filter(
+        Q(lease_until=None) | Q(lease_until__lte=Now()), wake_at__lte=Now()
+    )
+    if most := settings.AGENTSITE_TURNS_PER_USER:
+        busy = _running().values("user").annotate(held=Count("*")).filter(held__gte=most).values("user")
+        sessions = sessions.exclude(user__in=busy)
+    unlocked = sessions.select_for_update(skip_locked=True, no_key=True)
+    return list(unlocked.order_by("wake_at").values_list("pk", flat=True)[:limit])
+
+
+_FREE = {"lease_holder": "", "lease_until": None}
+
+
+def _held(lease: Lease) -> QuerySet[rows.Session]:
+    return rows.Session.objects.filter(pk=lease.session_id, lease_number=lease.number)
+
+
+def _running() -> QuerySet[rows.Session]:
+    return rows.Session.objects.filter(wake_at__lte=Now(), lease_until__gt=Now())

@@ -1,0 +1,69 @@
+"""Where a session stands, as people and clients are told."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from agentsite.ledger import inbox, locking
+from agentsite.ledger import models as rows
+from agentsite.turns.holds import Hold, hold_on
+from runtime.engine.moves import cancels_for
+from runtime.inbox import Incoming, Item, Mail, Reply, Retry
+
+State = Literal["idle", "queued", "running", "waiting", "paused"]
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    session: rows.Session
+    items: list[Item]
+    hold: Hold | None
+
+    @property
+    def queued(self) -> list[Incoming]:
+        """Messages that are accepted, and not in the log yet."""
+        return Mail(self.items).messages
+
+    @property
+    def turn_id(self) -> str | None:
+        return current_turn(self.session, self.items)
+
+    @property
+    def stopping(self) -> bool:
+        return self.session.under_way and bool(cancels_for(Mail(self.items), self.session.turn_id))
+
+    @property
+    def can_retry(self) -> bool:
+        return self.session.turn_status == "failed" and self.turn_id is None
+
+    @property
+    def state(self) -> State:
+        status = self.session.turn_status
+        if status == "running":
+            return "running"
+        if self.stopping:
+            return "queued"
+        answered = any(isinstance(item, Reply) or getattr(item, "alone", False) for item in self.items)
+        if self.session.paused_by or (self.hold and self.turn_id and (status != "waiting" or answered)):
+            return "paused"
+        if status == "waiting" and not answered:
+            return "waiting"
+        return "queued" if self.turn_id else "idle"
+
+
+def status_of(ref: locking.SessionRef) -> Status:
+    """Checks no permission. Raises SessionNotFound."""
+    sessions = locking.with_budgeted(locking.timed())
+    session = locking.one(sessions, ref)
+    while True:
+        # A step moves an item from the inbox to the row. Read in the middle, it would be in neither.
+        items, again = inbox.read(session.pk), locking.one(sessions, session.pk)
+        if (again.turn_id, again.turn_status) == (session.turn_id, session.turn_status):
+            return Status(again, items, hold_on(again))
+        session = again
+
+
+def current_turn(session: rows.Session, items: list[Item]) -> str | None:
+    """The turn that is under way, or else the one that is about to be."""
+    if session.under_way:
+        return session.turn_id
+    return next((item.turn_id for item in items if isinstance(item, Retry | Incoming)), None)

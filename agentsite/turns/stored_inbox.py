@@ -1,0 +1,92 @@
+"""A leased session's inbox, as its TurnLoop reads it."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from django.db import transaction
+
+from agentsite.ledger import inbox, locking
+from agentsite.ledger import models as rows
+from agentsite.turns import leases
+from agentsite.turns.holds import Hold, hold_on
+from runtime.inbox import Inbox, Item, Mail
+
+
+@dataclass(slots=True)
+class Reading:
+    """The row is read first, so the items are at least as new as its `inbox_version`."""
+
+    row: rows.Session
+    items: list[Item]
+    hold: Hold | None
+    read_at: float = field(default_factory=time.monotonic)
+
+    @classmethod
+    def of(cls, row: rows.Session) -> Self:
+        return cls(row, inbox.read(row.pk), hold_on(row))
+
+
+class StoredInbox(Inbox):
+    """It reads again only when nudged. That is safe because starts and releases check `inbox_version`."""
+
+    def __init__(self, lease: leases.Lease, first: Reading) -> None:
+        super().__init__()
+        self.failure: Exception | None = None
+        self._lease = lease
+        self._reading = first
+        self._used: set[str] = set()  # since the latest reading began
+        self._stale = False
+        self._lock = asyncio.Lock()
+
+    @property
+    def row(self) -> rows.Session:
+        return self._reading.row
+
+    @property
+    def hold(self) -> Hold | None:
+        return self._reading.hold
+
+    def nudge(self) -> None:
+        self._stale = True
+        self.changed.set()
+
+    async def read(self) -> Mail:
+        async with self._lock:
+            if self._stale:
+                await self._read_again()
+        reading = self._reading
+        return Mail(
+            items=[item for item in reading.items if item.id not in self._used],
+            hold=reading.hold.cancel if reading.hold else None,
+            failure=self.failure,
+            now=reading.row.now.timestamp() + time.monotonic() - reading.read_at,
+        )
+
+    async def discard(self, ids: Sequence[str]) -> None:
+        await leases.patiently(self._remove, list(ids))
+        self.used(ids)
+
+    def used(self, ids: Sequence[str]) -> None:
+        self._used.update(ids)
+
+    async def _read_again(self) -> None:
+        self._stale, gone = False, set(self._used)
+        try:
+            self._reading = await leases.patiently(self._fetch)
+        except BaseException:
+            self._stale = True
+            raise
+        self._used -= gone
+
+    def _fetch(self) -> Reading:
+        row = locking.one(locking.with_budgeted(locking.timed()), self._lease.session_id)
+        self._lease.check(row)
+        return Reading.of(row)
+
+    @transaction.atomic
+    def _remove(self, ids: list[str]) -> None:
+        self._lease.check(locking.locked(self._lease.session_id))
+        inbox.remove(self._lease.session_id, ids)

@@ -1,0 +1,10 @@
+from celery import shared_task
+
+from agentsite.turns import loop
+from agentsite.turns.worker import this_worker
+
+
+@shared_task(name="agentsite.run_session")  # type: ignore[untyped-decorator]
+def run_session(session_id: int) -> None:
+    """A nudge. The database says whether there is work, so a lost or doubled task changes nothing."""
+    loop.wait_for(this_worker.attend(session_id))

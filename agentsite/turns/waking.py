@@ -1,0 +1,64 @@
+"""How an action makes its change known: in the database first, and then by nudges that may be lost."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from django.db import transaction
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models.functions import Coalesce, Least, Now
+
+from agentsite.ledger import models as rows
+from agentsite.ledger.models.sessions import UNDER_WAY
+from agentsite.turns import broadcast
+from agentsite.turns.tasks import run_session
+
+logger = logging.getLogger(__name__)
+
+
+def save(session: rows.Session, *fields: str) -> None:
+    """Save a change to a locked session that its followers should see."""
+    session.version += 1
+    session.save(update_fields=["version", *fields])
+    changed = {"type": "changed", "version": session.version}
+    transaction.on_commit(partial(broadcast.post, broadcast.session_group(session.pk), changed))
+
+
+def wake(session: rows.Session, *fields: str) -> None:
+    """Save a change to a locked session that its runner must see too."""
+    session.inbox_version += 1
+    session.wake_at = min(session.wake_at or session.now, session.now)
+    transaction.on_commit(partial(_nudge, session.pk, session.lease_holder if session.leased else None))
+    save(session, "inbox_version", "wake_at", *fields)
+
+
+@contextmanager
+def reconsidering(sessions: QuerySet[rows.Session]) -> Iterator[None]:
+    """A transaction that puts a hold on many sessions, or lifts one. Sweeps and renewals pass it on."""
+    with transaction.atomic():
+        _wake_all(sessions)  # first, since steps too lock their session before a budget
+        yield
+        # Again, for a session that got work meanwhile and read the old hold.
+        transaction.on_commit(partial(_wake_all, sessions))
+
+
+@transaction.atomic
+def _wake_all(sessions: QuerySet[rows.Session]) -> None:
+    has_work = Q(turn_status__in=UNDER_WAY) | Q(Exists(rows.InboxItem.objects.filter(session=OuterRef("pk"))))
+    in_order = sessions.filter(has_work).order_by("pk").select_for_update(of=["self"], no_key=True)
+    rows.Session.objects.filter(pk__in=in_order.values("pk")).update(
+        version=F("version") + 1,
+        inbox_version=F("inbox_version") + 1,
+        wake_at=Least(Coalesce("wake_at", Now()), Now()),
+    )
+
+
+def _nudge(session_id: int, holder: str | None) -> None:
+    if holder:
+        broadcast.post(broadcast.worker_group(holder), {"type": "inbox", "session": session_id})
+        return
+    try:
+        run_session.delay(session_id)
+    except Exception as error:
+        logger.warning("No task was sent (%r). A sweep will find session %s.", error, session_id)

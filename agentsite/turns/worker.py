@@ -1,0 +1,154 @@
+"""This process's part in running turns: it claims the sessions it is told of, and those it finds due."""
+
+import asyncio
+import logging
+import os
+import random
+import re
+import secrets
+import socket
+import threading
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from django.conf import settings
+from django.dispatch import receiver
+
+from agentsite import lifecycle, logs
+from agentsite.ledger import database
+from agentsite.turns import broadcast, leases, loop
+from agentsite.turns.held import Contents, HeldSession
+from agentsite.turns.keeper import Keeper
+from agentsite.turns.log_cache import CachedLog, LogCache
+from agentsite.turns.running import SessionRun
+from agentsite.turns.stored_inbox import Reading
+from runtime.errors import SessionNotFound
+
+logger = logging.getLogger(__name__)
+
+SWEEP_SECONDS = 0.5
+
+
+class Worker:
+    def __init__(self) -> None:
+        host = re.sub(r"[^\w.-]", "-", socket.gethostname(), flags=re.ASCII)[:50]
+        self.name = f"{host}-{os.getpid()}-{secrets.token_hex(3)}"
+        self._wanted: dict[int, bool] = {}  # the sessions in hand, and whether to try each again afterwards
+        self._held: dict[int, HeldSession] = {}
+        self._runs: dict[int, SessionRun] = {}
+        self._logs = LogCache()
+        self._keeper = Keeper(self.name, self._held)
+        self._suspect: int | None = None
+        self._suspect_lock = threading.Lock()
+        self._backlog = False
+        self._room_made = asyncio.Event()
+        self._serving = False
+
+    async def start(self) -> None:
+        self._serving = True
+        self._keeper.start()
+        await broadcast.listen(broadcast.worker_group(self.name), self._hear)
+        loop.spawn(self._sweep())
+
+    async def stop(self) -> None:
+        """Hand every turn over. Those that will not go are left to their leases."""
+        self._serving = False
+        for run in self._runs.values():
+            run.hand_over()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(settings.AGENTSITE_SHUTDOWN_SECONDS + 5):
+                while self._wanted:
+                    await asyncio.sleep(0.02)
+        await asyncio.to_thread(self._keeper.stop)
+
+    async def attend(self, session_id: int) -> None:
+        """Run the session if it is due and free. If this worker cannot now, a later sweep finds it."""
+        if session_id in self._wanted:
+            self._wanted[session_id] = True
+            return
+        if len(self._wanted) >= settings.AGENTSITE_TURNS_PER_WORKER:
+            self._backlog = True
+            return
+        self._wanted[session_id] = True
+        try:
+            while self._wanted[session_id] and self._serving:
+                self._wanted[session_id] = False
+                await self._claim_and_run(session_id)
+        except leases.NotNow:
+            self._backlog = True
+        except (leases.LeaseLost, SessionNotFound, *database.OUTAGES) as error:
+            logger.warning("Session %s is left to another run: %s", session_id, error)
+        except Exception:
+            logger.exception("Session %s failed. It is taken over when its lease runs out.", session_id)
+        finally:
+            del self._wanted[session_id]
+            if self._suspect == session_id:
+                self._suspect = None
+
+    async def _claim_and_run(self, session_id: int) -> None:
+        if (claimed := await database.run(self._claim, session_id)) is None:
+            return
+        held = self._held[session_id] = HeldSession(*claimed)
+        run = self._runs[session_id] = SessionRun(held)
+        if not self._serving:
+            run.hand_over()
+        try:
+            with logs.bind(app=held.key.app_name, session_id=held.key.session_id, turn_id=run.turn_label):
+                await run.finish()
+            self._logs.put(held.inbox.row, held.log)
+        finally:
+            held.announcer.close()
+            del self._held[session_id], self._runs[session_id]
+            if self._backlog:
+                self._room_made.set()
+
+    def _claim(self, session_id: int) -> tuple[leases.Lease, Reading, CachedLog, Contents] | None:
+        if (claimed := leases.claim(session_id, self.name, partial(self._admit_suspect, session_id))) is None:
+            return None
+        lease, row = claimed
+        cached = self._logs.take(row)
+        return lease, Reading.of(row), cached, Contents.of(row, cached)
+
+    def _admit_suspect(self, session_id: int) -> bool:
+        """One at a time, so that a turn that kills its worker takes no other to the limit with it."""
+        with self._suspect_lock:
+            other = self._held.get(self._suspect or 0)
+            if self._suspect in (None, session_id) or (other and not other.takeovers):
+                self._suspect = session_id
+            return self._suspect == session_id
+
+    def _hear(self, message: broadcast.Message) -> None:
+        if held := self._held.get(message["session"]):
+            (held.announcer.repeat_drafts if message["type"] == "drafts" else held.inbox.nudge)()
+
+    async def _sweep(self) -> None:
+        while self._serving:
+            self._room_made.clear()
+            room = settings.AGENTSITE_TURNS_PER_WORKER - len(self._wanted)
+            try:
+                due = await database.run(leases.due, room) if room > 0 else []
+            except database.OUTAGES:
+                due = []
+            except Exception:
+                logger.exception("The sweep failed.")
+                due = []
+            self._backlog = len(due) >= room
+            for session_id in due:
+                loop.spawn(self.attend(session_id))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(SWEEP_SECONDS * random.uniform(0.7, 1.3)):
+                    await self._room_made.wait()
+
+
+this_worker = Worker()
+
+
+@receiver(lifecycle.worker_started)
+def _start(**kwargs: Any) -> None:
+    loop.wait_for(this_worker.start())
+
+
+@receiver(lifecycle.worker_stopping)
+def _stop(**kwargs: Any) -> None:
+    loop.wait_for(this_worker.stop())
