@@ -1,0 +1,1 @@
+"""The admin site, where staff watch and operators decide and control."""

@@ -1,5 +1,14 @@
 from django.apps import AppConfig
+from django.contrib.admin import apps as stock
 
 
 class ConsoleConfig(AppConfig):
     name = "agentsite.console"
+    default = True
+
+
+class AdminConfig(stock.AdminConfig):
+    """Makes the console `admin.site`, on which the other apps register."""
+
+    default = False
+    default_site = "agentsite.console.site.Console"

@@ -21,7 +21,7 @@ INSTALLED_APPS = [
     "agentsite.api",
     "agentsite.localmodel",
     "agentsite.examples",
-    "django.contrib.admin",
+    "agentsite.console.apps.AdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",

@@ -1,0 +1,1 @@
+"""Django imports this at start. Each module named here registers its pages."""

@@ -1,0 +1,75 @@
+"""Staff may read, and operators may also act. The actions check again; this decides what a page offers."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from django.contrib.admin.models import CHANGE, LogEntry
+from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied
+from django.db.models import Model
+from django.http import HttpRequest
+
+from agentsite.accounts import roles
+
+View = TypeVar("View", bound=Callable[..., Any])
+
+
+def actor(request: HttpRequest) -> User:
+    """The admin site lets no anonymous visitor reach a view."""
+    return cast(User, request.user)
+
+
+def reads(request: HttpRequest) -> bool:
+    return _holds(request, roles.is_staff_member)
+
+
+def operates(request: HttpRequest) -> bool:
+    return _holds(request, roles.is_operator)
+
+
+def operators_only(view: View) -> View:
+    """For a view function. On a `ModelAdmin`'s method, apply it through `method_decorator`."""
+
+    @wraps(view)
+    def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        if not operates(request):
+            raise PermissionDenied
+        return view(request, *args, **kwargs)
+
+    return cast(View, guarded)
+
+
+def log_control(request: HttpRequest, target: Model, what: str) -> None:
+    """Note in the admin's log what the visitor did to a row."""
+    LogEntry.objects.log_actions(actor(request).pk, [target], CHANGE, what)  # type: ignore[arg-type]
+
+
+class StaffMayRead:
+    """Goes before `ModelAdmin`. Nobody adds, edits or deletes; an admin action may ask for "operate"."""
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return reads(request)
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return reads(request)
+
+    def has_operate_permission(self, request: HttpRequest) -> bool:
+        return operates(request)
+
+    def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+
+def _holds(request: HttpRequest, check: Callable[[roles.Visitor], bool]) -> bool:
+    # One admin page asks many times.
+    answers: dict[object, bool] = vars(request).setdefault("_roles", {})
+    if check not in answers:
+        answers[check] = check(request.user)
+    return answers[check]
