@@ -1,0 +1,1 @@
+"""Safe HTML from what users, models and tools wrote. The chat and the console share it."""

@@ -1,0 +1,115 @@
+"""Events as a conversation. A page that shows one loads css/tokens.css and css/transcript.css."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from django.template.loader import render_to_string
+from django.utils.safestring import SafeString
+
+from agentsite.rendering import markdown
+from agentsite.rendering.cards import Card, Excerpt, as_text
+from runtime.calls import ToolCall
+from runtime.events import USER, Event
+from runtime.parts import File
+
+PICTURES = frozenset({"image/gif", "image/jpeg", "image/png", "image/webp"})
+
+Speaker = tuple[str, str | None, str]  # the turn, the call that the agent runs inside, and the agent
+
+
+class Links:
+    """Where a reader can open what a transcript names or cuts short. By default, nowhere."""
+
+    def file(self, name: str, version: int | None) -> str:
+        return ""
+
+    def arguments(self, seq: int, call_id: str) -> str:
+        return ""
+
+    def result(self, seq: int, call_id: str) -> str:
+        return ""
+
+
+NO_LINKS = Links()
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    name: str
+    version: int | None
+    url: str
+    is_picture: bool = False
+
+
+@dataclass(slots=True, kw_only=True)
+class Entry:
+    """What one event shows. Results have no entry of their own: they go on their calls' cards."""
+
+    event: Event
+    continues: bool = False  # the entry before it has the same speaker
+    cards: list[Card] = field(default_factory=list)
+    files: list[Attachment] = field(default_factory=list)
+
+    @property
+    def is_message(self) -> bool:
+        return self.event.author == USER
+
+    @property
+    def text(self) -> str:
+        """A hand-over's or an exit's result is no answer to show."""
+        return self.event.text if self.event.actions.transfer_to_agent else self.event.answer
+
+    @property
+    def html(self) -> SafeString:
+        return markdown.render(self.text)
+
+    @property
+    def output(self) -> Excerpt | None:
+        return None if self.event.custom_output is None else Excerpt(as_text(self.event.custom_output))
+
+    @property
+    def is_empty(self) -> bool:
+        event = self.event
+        return not (self.text or event.thought or event.error or self.cards or self.files or self.output)
+
+
+def render(
+    events: Iterable[Event], *, calls: Mapping[str, ToolCall] | None = None, links: Links = NO_LINKS
+) -> SafeString:
+    """Read-only. `calls`, by id, add durations, and the status of calls that have no result yet."""
+    shown = entries(events, calls=calls or {}, links=links)
+    return SafeString(render_to_string("transcript/transcript.html", {"entries": shown}))
+
+
+def entries(
+    events: Iterable[Event], *, calls: Mapping[str, ToolCall], links: Links, after: Speaker | None = None
+) -> list[Entry]:
+    shown: list[Entry] = []
+    cards: dict[str, Card] = {}
+    for event in events:
+        entry = Entry(event=event, continues=speaker_of(event) == after, files=attachments(event, links))
+        for call in event.function_calls:
+            url = links.arguments(event.seq, call.id)
+            cards[call.id] = Card(id=call.id, call=call, row=calls.get(call.id), arguments_url=url)
+            entry.cards.append(cards[call.id])
+        for response in event.function_responses:
+            if card := cards.get(response.id):
+                card.response, card.result_url = response, links.result(event.seq, response.id)
+        if not entry.is_empty:
+            shown.append(entry)
+            after = speaker_of(event)
+    return shown
+
+
+def speaker_of(event: Event) -> Speaker:
+    return event.invocation_id, event.parent_call_id, event.author
+
+
+def attachments(event: Event, links: Links) -> list[Attachment]:
+    """The files that an event carries, and those that were saved with it."""
+    files = {name: File(name, version=version) for name, version in event.actions.artifact_delta.items()}
+    files |= {part.name: part for part in event.content if isinstance(part, File)}
+    return [
+        Attachment(name, file.version, links.file(name, file.version), file.mime_type in PICTURES)
+        for name, file in files.items()
+    ]
