@@ -1,0 +1,52 @@
+"""A session as versioned JSON: what people download, and what a re-run reads.
+
+Its owner may download it, so it holds no instructions and no names of approvers. Files are only listed.
+"""
+
+import json
+from typing import Any
+
+from agentsite.ledger import log
+from agentsite.ledger import models as rows
+from agentsite.ledger.state import shared_state
+
+FORMAT = "agentsite.session"
+VERSION = 1
+
+_APPROVAL_FIELDS = ("id", "kind", "turn_id", "run_path", "call_id", "tool", "args", "payload")
+_DECISION_FIELDS = ("status", "edited_args", "reason", "result")
+
+
+def export(session: rows.Session) -> dict[str, Any]:
+    """The session up to the row's `last_seq`. Checks no permission."""
+    turns = session.turns.filter(first_seq__lte=session.last_seq).order_by("first_seq")
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "app": session.app.name,
+        "user": session.user.username,
+        "id": session.public_id,
+        "title": session.title,
+        "created_at": session.created_at.isoformat(),
+        "initial_state": session.initial_state,
+        "state": session.state,
+        "shared_state": shared_state(session.app_id, session.user_id),
+        "turns": [_turn(session, turn) for turn in turns],
+        "events": [json.loads(body) for body in log.bodies(session.pk, after=0, through=session.last_seq)],
+        "calls": [_call(row) for row in session.calls.order_by("pk")],
+        "approvals": list(
+            session.approvals.order_by("created_at").values(*_APPROVAL_FIELDS, *_DECISION_FIELDS)
+        ),
+        "artifacts": list(session.artifacts.order_by("pk").values("name", "version", "mime_type", "size")),
+    }
+
+
+def _turn(session: rows.Session, turn: rows.Turn) -> dict[str, Any]:
+    # The latest may have ended since the row was read, with events that are past `last_seq`.
+    status = session.turn_status if turn.turn_id == session.turn_id else turn.status
+    return {"id": turn.turn_id, "status": status, "started_at": turn.started_at.isoformat()}
+
+
+def _call(row: rows.ToolCall) -> dict[str, Any]:
+    noted = {"settlement": row.settlement, "late_result": row.late_result}
+    return dict(json.loads(row.body)) | {name: value for name, value in noted.items() if value}
