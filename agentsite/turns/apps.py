@@ -8,3 +8,4 @@ class TurnsConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("agentsite.turns.worker")  # it listens for the process's start and stop
+        import_module("agentsite.turns.rerun.jobs")  # likewise

@@ -5,7 +5,10 @@ from django.db import models
 from django.db.models.functions import Now
 from django.utils.translation import gettext_lazy as _
 
+from agentsite.ledger.fields import JsonText
+
 HEARTBEAT = timedelta(seconds=5)
+_UNFINISHED = ("queued", "running")
 
 
 class WorkerQuerySet(models.QuerySet["Worker"]):
@@ -25,3 +28,50 @@ class Worker(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class RerunQuerySet(models.QuerySet["Rerun"]):
+    def unfinished(self) -> Self:
+        return self.filter(status__in=_UNFINISHED)
+
+
+class Rerun(models.Model):
+    """A request to run a session again from its record and, once a worker has, the comparison."""
+
+    class Status(models.TextChoices):
+        QUEUED = "queued", _("Queued")
+        RUNNING = "running", _("Running")
+        SAME = "same", _("Same")
+        DIFFERS = "differs", _("Differs")
+        STOPPED = "stopped", _("Stopped")
+        FAILED = "failed", _("Failed")
+
+    session = models.ForeignKey("ledger.Session", models.CASCADE, related_name="reruns")
+    started_by = models.CharField(max_length=150)
+    created_at = models.DateTimeField(db_default=Now())
+
+    model = models.ForeignKey("catalog.LanguageModel", models.SET_NULL, null=True, related_name="+")
+    model_name = models.TextField(blank=True)  # as it was, for when the row is gone
+    agent = models.CharField(max_length=64, blank=True)  # the one that gets `instruction`
+    instruction = models.TextField(blank=True)
+    ignore_wording = models.BooleanField(default=False)
+    turn_limit = models.IntegerField()
+
+    status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
+    attempts = models.SmallIntegerField(default=0)  # also the lease's number
+    lease_until = models.DateTimeField(null=True)
+    turns_done = models.IntegerField(default=0)
+    result = JsonText(default=list)  # of `ComparedTurn`s
+    error = models.TextField(blank=True)
+
+    objects = RerunQuerySet.as_manager()
+
+    class Meta:
+        indexes = [models.Index(fields=["id"], condition=models.Q(status__in=_UNFINISHED), name="rerun_due")]
+
+    def __str__(self) -> str:
+        return f"{self.pk} {self.status}"
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.status in _UNFINISHED

@@ -5,9 +5,11 @@ A session is named by its primary key or its `SessionKey`. It is the actor's own
 """
 
 from agentsite.turns.actions.access import own_session, own_sessions
+from agentsite.turns.actions.attachments import attach
 from agentsite.turns.actions.control import cancel, pause, resume, retry
 from agentsite.turns.actions.decisions import decide, waiting_for
 from agentsite.turns.actions.forks import fork, writes_from
+from agentsite.turns.actions.memory import forget, forget_all, remembered
 from agentsite.turns.actions.messages import Sent, send, withdraw
 from agentsite.turns.actions.refusals import (
     Conflict,
@@ -18,6 +20,7 @@ from agentsite.turns.actions.refusals import (
     TooLarge,
     TooMany,
 )
+from agentsite.turns.actions.reruns import start_rerun, stop_rerun
 from agentsite.turns.actions.sessions import (
     create_session,
     delete_session,
@@ -36,22 +39,28 @@ __all__ = [
     "Sent",
     "TooLarge",
     "TooMany",
+    "attach",
     "cancel",
     "changing_budget",
     "create_session",
     "decide",
     "delete_session",
+    "forget",
+    "forget_all",
     "fork",
     "own_session",
     "own_sessions",
     "patch_state",
     "pause",
+    "remembered",
     "rename",
     "resume",
     "retry",
     "save_artifact",
     "send",
     "set_app_paused",
+    "start_rerun",
+    "stop_rerun",
     "top_up",
     "waiting_for",
     "withdraw",

@@ -1,0 +1,105 @@
+import asyncio
+import json
+from pathlib import Path
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError, CommandParser
+
+from agentsite.catalog import building, discovery, providers
+from agentsite.catalog.models import App, LanguageModel
+from agentsite.serving import startup
+from agentsite.turns.rerun.comparison import Deed
+from agentsite.turns.rerun.recording import Recording, Unusable
+from agentsite.turns.rerun.rehearsal import Rehearsal
+from agentsite.turns.rerun.variant import variant
+from runtime.errors import ConfigError
+from runtime.models.base import Model
+
+DIFFERS, UNUSABLE = 1, 2
+SHOWN_CHARS = 500
+
+
+class Command(BaseCommand):
+    help = (
+        "Run an exported session against today's app, with tool results from the file. "
+        f"Exits with 0 if the agents do the same, {DIFFERS} if not, and {UNUSABLE} if it cannot be done."
+    )
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", type=Path, help="a session exported as JSON")
+        parser.add_argument("--app", help="default: the app that the file names")
+        parser.add_argument("--model", help="the name of a model in the admin, for every agent")
+        parser.add_argument("--instruction", type=Path, metavar="FILE", help="another instruction")
+        parser.add_argument("--agent", default="", help="the agent that gets it; default: the first")
+        parser.add_argument("--ignore-wording", action="store_true", help="let replies differ in their text")
+
+    def handle(self, **options: Any) -> None:
+        try:
+            first = asyncio.run(self._report(_prepare(**options)))
+        except ConfigError as error:
+            raise CommandError(str(error), returncode=UNUSABLE) from None
+        if first:
+            raise CommandError(f"The first difference is in turn {first}.", returncode=DIFFERS)
+        self.stdout.write("No difference.")
+
+    async def _report(self, rehearsal: Rehearsal) -> int | None:
+        """The number of the first turn that differs."""
+        first = None
+        async for turn in rehearsal.turns():
+            if pair := turn.first_difference:
+                first = first or turn.number
+                verdict = f"differs\n  recorded: {_line(pair.recorded)}\n  re-run:   {_line(pair.rerun)}"
+            else:
+                verdict = "same" if turn.compared else "not compared, since it did not run to its end"
+            self.stdout.write(f"Turn {turn.number}: {verdict}")
+        return first
+
+
+def _prepare(*, file: Path, instruction: Path | None, agent: str, **options: Any) -> Rehearsal:
+    try:
+        recording = Recording.read(json.loads(_read(file)))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise Unusable(f"{file} is not JSON: {error}") from None
+    text = _read(instruction) if instruction else ""
+    if (instruction or agent) and not text.strip():
+        raise Unusable("--instruction must name a file with some text in it.")
+    try:
+        startup.migrate()
+    except CommandError as error:
+        raise Unusable(str(error)) from None
+    discovery.sync_apps()
+    app = building.load(_app(options["app"] or recording.app))
+    model = _model(options["model"]) if options["model"] else None
+    changed = variant(app, model=model, instruction=text, agent=agent)
+    return Rehearsal(recording, changed, ignore_wording=options["ignore_wording"])
+
+
+def _read(file: Path) -> str:
+    try:
+        return file.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise Unusable(f"Cannot read {file}: {error}") from None
+
+
+def _app(name: str) -> App:
+    apps = {app.name: app for app in App.objects.all()}
+    if name not in apps:
+        raise Unusable(f"There is no app {name!r}. Check AGENTSITE_AGENTS_DIR, or choose one with --app.")
+    return apps[name]
+
+
+def _model(name: str) -> Model:
+    if (row := LanguageModel.objects.filter(name=name).order_by("-is_default", "pk").first()) is None:
+        raise Unusable(f"The admin has no model {name!r}. To use another one, set AGENTSITE_MODEL.")
+    return providers.model_for(row)
+
+
+def _line(deed: Deed | None) -> str:
+    """A model's text is quoted, so that it cannot steer a terminal."""
+    if deed is None:
+        return "nothing"
+    text = repr(deed.text[:SHOWN_CHARS]) + ("…" if len(deed.text) > SHOWN_CHARS else "")
+    if deed.kind == "call":
+        outcome = "not in the record" if deed.unrecorded else deed.status or "no result"
+        return f"{deed.agent} calls {deed.name!r} with {text} ({outcome})"
+    return f"{deed.agent} {'says' if deed.kind == 'reply' else 'fails with'} {text}"

@@ -1,0 +1,47 @@
+"""An app with another model or instruction. The original, which live turns share, is left as it is."""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+from agentsite.catalog.building import LoadedApp
+from agentsite.turns.rerun.recording import Unusable
+from runtime import Agent, LlmAgent
+from runtime.agents.tree import AgentTree
+from runtime.models.base import Model
+from runtime.tools.base import Tool, Toolset
+
+
+def instructable(root: Agent) -> dict[str, LlmAgent]:
+    return {name: agent for name, agent in AgentTree(root).items() if isinstance(agent, LlmAgent)}
+
+
+def variant(app: LoadedApp, *, model: Model | None, instruction: str, agent: str) -> LoadedApp:
+    """`model` goes to every agent. `instruction` goes to `agent`, by default the first that has one."""
+    root: Agent = _copied(app.agent, {})
+    if model:
+        for each in AgentTree(root).values():
+            each.model = None
+    if instruction:
+        agents = instructable(root)
+        if (target := agents.get(agent or next(iter(agents), ""))) is None:
+            known = ", ".join(agents) or "none"
+            raise Unusable(
+                f"The app has no agent {agent!r} that takes an instruction. Those that do: {known}."
+            )
+        target.instruction = instruction
+    return replace(app, agent=root, model=model or app.model)
+
+
+def _copied(value: Any, copies: dict[int, Any]) -> Any:
+    """Copies agents and whatever leads to them. Models, plugins and other tools hold connections, and stay."""
+    if type(value) in (list, tuple):
+        return type(value)(_copied(item, copies) for item in value)
+    if type(value) is dict:
+        return {key: _copied(item, copies) for key, item in value.items()}
+    if not (isinstance(value, Agent) or (isinstance(value, Tool | Toolset) and value.agents)):
+        return value
+    if id(value) not in copies:
+        copies[id(value)] = copy.copy(value)
+        vars(copies[id(value)]).update(_copied(vars(value), copies))
+    return copies[id(value)]
