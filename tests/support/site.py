@@ -3,15 +3,17 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import textwrap
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from signal import SIGCONT, SIGKILL, SIGTERM
 
 import httpx
+import psycopg
 
 from tests.support.environment import ROOT, configures_site, free_port
 from tests.support.servers import Redis
@@ -224,6 +226,18 @@ class Site:
     def python(self, snippet):
         """Run Python against the site's database, and return what it prints. It costs a Django start."""
         return self.command("shell", "--no-imports", "-c", textwrap.dedent(snippet)).stdout.strip()
+
+    def connect(self):
+        """A connection of the test's own to the site's database."""
+        if self.postgres:
+            return psycopg.connect(self.postgres.url(self.database))
+        return sqlite3.connect(self.database, timeout=30)
+
+    def query(self, statement, *params):
+        """The rows of a SELECT, with `%s` for each parameter."""
+        with closing(self.connect()) as connection:
+            statement = statement if self.postgres else statement.replace("%s", "?")
+            return connection.execute(statement, params).fetchall()
 
     def create_user(self, username, role=None):
         """Add a user beyond the standing ones. `role` is a group's name."""
