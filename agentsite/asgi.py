@@ -7,6 +7,7 @@ django_application = get_asgi_application()  # loads the apps, which the imports
 
 from channels.routing import ProtocolTypeRouter  # noqa: E402
 
+from agentsite.api.handler import with_api  # noqa: E402
 from agentsite.chat import routing as chat  # noqa: E402
 from agentsite.console import routing as console  # noqa: E402
 from agentsite.serving.health import with_health_routes  # noqa: E402
@@ -15,7 +16,7 @@ from agentsite.serving.websockets import guarded_router  # noqa: E402
 
 application = ProtocolTypeRouter(
     {
-        "http": with_health_routes(with_static_files(django_application)),
+        "http": with_health_routes(with_api(with_static_files(django_application))),
         "websocket": guarded_router([*chat.websocket_urlpatterns, *console.websocket_urlpatterns]),
     }
 )

@@ -1,0 +1,1 @@
+"""The HTTP API: the routes of `adk api_server`, and our own."""

@@ -21,6 +21,7 @@ from agentsite.turns.actions.refusals import (
     TooMany,
 )
 from agentsite.turns.actions.reruns import start_rerun, stop_rerun
+from agentsite.turns.actions.restoring import restore
 from agentsite.turns.actions.sessions import (
     create_session,
     delete_session,
@@ -54,6 +55,7 @@ __all__ = [
     "pause",
     "remembered",
     "rename",
+    "restore",
     "resume",
     "retry",
     "save_artifact",

@@ -1,0 +1,202 @@
+"""Our events, in ADK's JSON. What ADK has no field for goes in `customMetadata`."""
+
+import base64
+import time
+from typing import Any
+from urllib.parse import quote
+
+from agentsite.api import outputs
+from agentsite.turns.following import Dropped, Piece
+from runtime.events import USER, Actions, Event, new_id
+from runtime.interrupts import Interrupt
+from runtime.parts import File, FunctionCall, FunctionResponse, Part, Text, Thought
+from runtime.storable import to_json
+
+CONFIRMATION = "adk_request_confirmation"
+QUESTION = "adk_request_input"
+
+
+def stored(event: Event) -> outputs.Event:
+    shown = _bare(event.id, event.invocation_id, event.author, event.branch)
+    shown["timestamp"], shown["actions"] = event.timestamp, _actions(event.actions)
+    asked = [part for interrupt in event.actions.interrupted if (part := _asking(interrupt))]
+    if parts := [*map(_part, event.content), *asked]:
+        from_user = event.author == USER or all("functionResponse" in part for part in parts)
+        shown["content"] = {"role": "user" if from_user else "model", "parts": parts}
+    asked_ids = [part["functionCall"]["id"] for part in asked if "functionCall" in part]
+    if open_ids := [*event.long_running_ids, *asked_ids]:
+        shown["longRunningToolIds"] = open_ids
+    if event.model_call:
+        shown["partial"], shown["modelVersion"] = False, event.model_call.model
+    if event.turn_complete:
+        shown["turnComplete"] = True
+    if event.finish_reason in ("stopped", "paused"):
+        shown["interrupted"] = True
+    elif event.finish_reason:
+        shown["finishReason"] = event.finish_reason.upper()
+    if event.error:
+        shown["errorCode"], shown["errorMessage"] = event.error.kind.upper(), event.error.message
+    if usage := event.usage:
+        shown["usageMetadata"] = {
+            "promptTokenCount": usage.prompt_tokens,
+            "candidatesTokenCount": usage.output_tokens,
+            "totalTokenCount": usage.total_tokens,
+        }
+    if event.custom_output is not None:
+        shown["output"] = event.custom_output
+    shown["customMetadata"] = _metadata(event)
+    return shown
+
+
+def for_adk(event: Event) -> outputs.Event | None:
+    """ADK's clients would take a summary, or what an agent run as a tool says, for the answer."""
+    if not event.parent_call_id and not event.actions.summarizes_through:
+        return stored(event)
+    if not event.actions.state_delta and not event.actions.artifact_delta:
+        return None
+    shown = stored(event)
+    shown.pop("content", None)
+    return shown
+
+
+def notice(turn_id: str, author: str, code: str, message: str) -> outputs.Event:
+    """An event that is in no log, to say why a run ends before its turn does."""
+    shown = _bare(new_id(), turn_id, author, "")
+    shown["errorCode"], shown["errorMessage"] = code, message
+    return shown
+
+
+class Partials:
+    """Partial events for one stream. Those of a reply add up to its text, which ADK's clients rely on."""
+
+    def __init__(self) -> None:
+        self._sent: dict[str, tuple[Piece, int, int]] = {}  # with the lengths of its text and its thought
+
+    def piece(self, piece: Piece) -> outputs.Event:
+        _, text, thought = self._sent.get(piece.id, (piece, 0, 0))
+        self._sent[piece.id] = (piece, text + len(piece.text), thought + len(piece.thought))
+        return _partial(piece, piece.text, piece.thought)
+
+    def began(self, event: Event) -> bool:
+        return event.id in self._sent
+
+    def rest(self, event: Event) -> outputs.Event | None:
+        """What this stored event holds beyond the pieces that were sent."""
+        if not self.began(event) and not event.model_call:
+            return None
+        _, sent_text, sent_thought = self._sent.pop(event.id, (None, 0, 0))
+        text, thought = event.text[sent_text:], event.thought[sent_thought:]
+        return _partial(event, text, thought) if text or thought else None
+
+    def dropped(self, dropped: Dropped) -> outputs.Event | None:
+        if (sent := self._sent.pop(dropped.id, None)) is None:
+            return None
+        shown = _partial(sent[0], "", "")
+        shown.setdefault("customMetadata", {})["dropped"] = True
+        return shown
+
+
+def inline(data: bytes, mime_type: str) -> outputs.Part:
+    return {"inlineData": {"data": base64.urlsafe_b64encode(data).decode(), "mimeType": mime_type}}
+
+
+def artifact_uri(name: str, version: int | None) -> str:
+    """Relative to the session's address."""
+    return f"artifacts/{quote(name, safe='')}/versions/{'latest' if version is None else version}"
+
+
+def _bare(event_id: str, turn_id: str, author: str, branch: str) -> outputs.Event:
+    shown: outputs.Event = {
+        "id": event_id,
+        "invocationId": turn_id,
+        "author": author,
+        "timestamp": time.time(),
+        "actions": _NO_ACTIONS,
+    }
+    if branch:
+        shown["branch"] = branch
+    return shown
+
+
+def _partial(origin: Piece | Event, text: str, thought: str) -> outputs.Event:
+    shown = _bare(origin.id, origin.invocation_id, origin.author, origin.branch)
+    shown["partial"] = True
+    if parts := [_part(part) for part in (Thought(thought), Text(text)) if part.text]:
+        shown["content"] = {"role": "model", "parts": parts}
+    if origin.parent_call_id:
+        shown["customMetadata"] = {"parentCallId": origin.parent_call_id}
+    return shown
+
+
+def _part(part: Part) -> outputs.Part:
+    match part:
+        case Text():
+            return {"text": part.text}
+        case Thought():
+            return {"text": part.text, "thought": True}
+        case FunctionCall():
+            return {"functionCall": {"id": part.id, "name": part.name, "args": part.args}}
+        case FunctionResponse():
+            result = part.response if isinstance(part.response, dict) else {"result": part.response}
+            return {"functionResponse": {"id": part.id, "name": part.name, "response": result}}
+        case File(data=bytes() as data):
+            return inline(data, part.mime_type)
+        case File():
+            uri = artifact_uri(part.name, part.version)
+            return {"fileData": {"fileUri": uri, "mimeType": part.mime_type, "displayName": part.name}}
+
+
+def _asking(interrupt: Interrupt) -> outputs.Part | None:
+    """How ADK asks its client for this. What others must decide is not asked of the client."""
+    if interrupt.deciders != "user":
+        return None
+    call_id, tool, payload = interrupt.call_id or "", interrupt.tool or "", interrupt.payload
+    words = payload if isinstance(payload, str) else "" if payload is None else to_json(payload)
+    match interrupt.kind:
+        case "approval":
+            args: dict[str, Any] = {
+                "originalFunctionCall": {"id": call_id, "name": tool, "args": interrupt.args},
+                "toolConfirmation": {"hint": words or f"Approve or deny {tool}().", "confirmed": False},
+            }
+            return _part(FunctionCall(CONFIRMATION, args, interrupt.id))
+        case "question":
+            args = {"interruptId": interrupt.id, "message": words, "payload": payload}
+            return _part(FunctionCall(QUESTION, args, interrupt.id))
+        case "result":
+            return _part(FunctionResponse(call_id, tool, payload))
+    return None
+
+
+def _actions(actions: Actions) -> outputs.Actions:
+    shown: outputs.Actions = {
+        "stateDelta": actions.state_delta,
+        "artifactDelta": actions.artifact_delta,
+        "requestedAuthConfigs": {},
+        "requestedToolConfirmations": {},
+    }
+    if actions.skip_summarization:
+        shown["skipSummarization"] = True
+    if actions.transfer_to_agent:
+        shown["transferToAgent"] = actions.transfer_to_agent
+    if actions.signal:
+        shown["escalate"] = True
+    return shown
+
+
+_NO_ACTIONS = _actions(Actions())
+
+
+def _metadata(event: Event) -> dict[str, Any]:
+    waiting_for = [
+        {"kind": each.kind, "id": each.id, "tool": each.tool, "args": each.args, "deciders": each.deciders}
+        for each in event.actions.interrupted
+    ]
+    known = {
+        "seq": event.seq,
+        "parentCallId": event.parent_call_id,
+        "summarizesThrough": event.actions.summarizes_through,
+        "operator": event.operator,
+        "waitingFor": waiting_for,
+        "custom": event.actions.custom,
+    }
+    return {name: value for name, value in known.items() if value}

@@ -1,0 +1,54 @@
+"""Responses that a view begins, and the event loop finishes."""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from typing import Any
+
+from django.http import HttpResponse, HttpResponseBase
+
+from runtime.storable import to_json
+
+KEEP_ALIVE = b": keep-alive\n\n"
+
+# Some clients split lines as `str.splitlines` does. JSON has escaped the other line breaks already.
+_LINE_BREAKS = {"\x85": "\\u0085", "\u2028": "\\u2028", "\u2029": "\\u2029"}
+
+
+class Deferred(HttpResponseBase):
+    """Stands for the response that `make` will give."""
+
+    def __init__(self, make: Callable[[], Awaitable[HttpResponse]]) -> None:
+        super().__init__()
+        self.make = make
+
+
+class EventStream(HttpResponseBase):
+    streaming = True
+
+    def __init__(self, frames: AsyncGenerator[bytes, None]) -> None:
+        headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+        super().__init__(content_type="text/event-stream; charset=utf-8", headers=headers)
+        self.frames = frames
+
+
+def json_response(data: object, status: int = 200) -> HttpResponse:
+    return HttpResponse(to_json(data), status=status, content_type="application/json")
+
+
+def frame(data: object, seq: int | None = None) -> bytes:
+    text = to_json(data)
+    if not text.isascii():
+        for character, escape in _LINE_BREAKS.items():
+            text = text.replace(character, escape)
+    label = "" if seq is None else f"id: {seq}\n"
+    return f"{label}data: {text}\n\n".encode()
+
+
+#: For `openapi_extra`.
+STREAM_OF_EVENTS: dict[str, Any] = {
+    "responses": {
+        200: {
+            "description": "Server-sent events. The data of each is an Event.",
+            "content": {"text/event-stream": {"schema": {"type": "string"}}},
+        }
+    }
+}

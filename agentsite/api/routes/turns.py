@@ -1,0 +1,106 @@
+"""Our own routes for a session: send without waiting, control the turn, and follow the log."""
+
+import time
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from typing import Annotated
+
+from ninja import Body, Header, Path, Query, Router
+
+from agentsite.accounts.tokens import user_for_token
+from agentsite.api import adk_events, inputs, outputs
+from agentsite.api.auth import Request
+from agentsite.api.inputs import SESSION, SessionPath
+from agentsite.api.responses import KEEP_ALIVE, STREAM_OF_EVENTS, EventStream, frame
+from agentsite.ledger import database
+from agentsite.turns import actions
+from agentsite.turns.following import QUIET_SECONDS, Dropped, Piece, Quiet, follow
+from agentsite.turns.status import status_of
+from runtime.errors import SessionNotFound
+from runtime.events import Event
+
+router = Router(tags=["Turns"])
+
+_AT_ONCE = inputs.Stopping(timeout=None)
+
+
+@router.post(f"{SESSION}/messages", response={202: outputs.Accepted})
+def send_message(request: Request, at: Path[SessionPath], body: inputs.NewMessage) -> outputs.Accepted:
+    """Store a message. It will be answered, whatever happens to the client or the server."""
+    sent = actions.send(request.auth, at.key, body.text, mode=body.mode, key=body.key)
+    return {"messageId": sent.message_id, "repeated": sent.repeated}
+
+
+@router.post(f"{SESSION}/cancel", response={202: outputs.Cancelled})
+def cancel(
+    request: Request, at: Path[SessionPath], body: Body[inputs.Stopping] = _AT_ONCE
+) -> outputs.Cancelled:
+    """End the current turn. `cancelled` is false if there was none."""
+    return {"cancelled": actions.cancel(request.auth, at.key, body.mode, timeout=body.timeout)}
+
+
+@router.post(f"{SESSION}/pause", response={202: outputs.Status})
+def pause(request: Request, at: Path[SessionPath], body: Body[inputs.Stopping] = _AT_ONCE) -> outputs.Status:
+    """Pause the running turn, and start no other, until the session is resumed."""
+    actions.pause(request.auth, at.key, body.mode, timeout=body.timeout)
+    return get_status(request, at)
+
+
+@router.post(f"{SESSION}/resume", response={202: outputs.Status})
+def resume(request: Request, at: Path[SessionPath]) -> outputs.Status:
+    actions.resume(request.auth, at.key)
+    return get_status(request, at)
+
+
+@router.post(f"{SESSION}/retry", response={202: outputs.Status})
+def retry(request: Request, at: Path[SessionPath]) -> outputs.Status:
+    """Take up the failed turn from its last step. No finished tool runs again."""
+    actions.retry(request.auth, at.key)
+    return get_status(request, at)
+
+
+@router.get(f"{SESSION}/status", response=outputs.Status)
+def get_status(request: Request, at: Path[SessionPath]) -> outputs.Status:
+    return {"state": status_of(actions.own_session(request.auth, at.key).pk).state}
+
+
+@router.get(f"{SESSION}/events", openapi_extra=STREAM_OF_EVENTS)
+def stream_events(
+    request: Request,
+    at: Path[SessionPath],
+    after: Annotated[int, Query(ge=0)] = 0,  # type: ignore[type-arg]
+    last_event_id: Annotated[int | None, Header(alias="Last-Event-ID", ge=0)] = None,  # type: ignore[type-arg]
+) -> EventStream:
+    """The log after event number `after`, then live. A stored event's number is its `id:`."""
+    session = actions.own_session(request.auth, at.key)
+    cursor = after if last_event_id is None else last_event_id
+    return EventStream(_frames(session.pk, min(cursor, session.last_seq), request.token))
+
+
+async def _frames(session_id: int, after: int, token: str) -> AsyncGenerator[bytes, None]:
+    partials, checked_at = adk_events.Partials(), time.monotonic()
+    with suppress(SessionNotFound):
+        async with follow(session_id, after) as updates:
+            async for update in updates:
+                if time.monotonic() - checked_at > QUIET_SECONDS:
+                    if await _revoked(token):
+                        return
+                    checked_at = time.monotonic()
+                match update:
+                    case Event():
+                        if partials.began(update) and (rest := partials.rest(update)):
+                            yield frame(rest)
+                        yield frame(adk_events.stored(update), update.seq)
+                    case Piece():
+                        yield frame(partials.piece(update))
+                    case Dropped() if dropped := partials.dropped(update):
+                        yield frame(dropped)
+                    case Quiet():
+                        yield KEEP_ALIVE
+
+
+async def _revoked(token: str) -> bool:
+    try:
+        return await database.run(user_for_token, token) is None
+    except database.OUTAGES:
+        return False

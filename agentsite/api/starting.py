@@ -1,0 +1,85 @@
+"""What ADK's `newMessage` asks for: a new turn, or the next step of one that waits."""
+
+import json
+import mimetypes
+from dataclasses import dataclass
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import Q
+
+from agentsite.api import inputs
+from agentsite.api.auth import check_user_id
+from agentsite.ledger import locking
+from agentsite.ledger import models as rows
+from agentsite.turns import actions
+from runtime.parts import File
+
+Kind = rows.Approval.Kind
+
+
+@dataclass(frozen=True, slots=True)
+class Started:
+    session: rows.Session  # as it was before the turn took its next step
+    turn_id: str
+
+
+def start(actor: User, run: inputs.Run) -> Started:
+    check_user_id(actor, run.user_id)
+    parts = run.new_message.parts
+    answers = [part.function_response for part in parts if part.function_response]
+    if not answers:
+        return _send(actor, run)
+    if len(answers) < len(parts):
+        raise actions.Invalid("A message with a functionResponse can have no other kind of part.")
+    return _answer(actor, run, answers)
+
+
+def _send(actor: User, run: inputs.Run) -> Started:
+    parts = run.new_message.parts
+    if any(part.text is None and part.inline_data is None for part in parts):
+        raise actions.Invalid("Each part of a message is text, inlineData or a functionResponse.")
+    text = "\n".join(part.text for part in parts if part.text)
+    files = [_attach(actor, run, part.inline_data) for part in parts if part.inline_data]
+    sent = actions.send(actor, run.key, text, files=files, mode="alone", state_delta=run.state_delta)
+    return Started(sent.session, sent.turn_id)
+
+
+def _attach(actor: User, run: inputs.Run, blob: inputs.BlobInput) -> File:
+    name = blob.display_name or f"attachment{mimetypes.guess_extension(blob.mime_type or '') or ''}"
+    return actions.attach(actor, run.key, name, blob.data)
+
+
+@transaction.atomic
+def _answer(actor: User, run: inputs.Run, answers: list[inputs.FunctionResponseInput]) -> Started:
+    """All of them or none, and the turn sees them together."""
+    session = locking.locked(actions.own_session(actor, run.key).pk)
+    for answer in answers:
+        # A long-running tool's result is sent under its call's id.
+        asked = session.approvals.filter(Q(pk=answer.id) | Q(call_id=answer.id, kind=Kind.RESULT))
+        if (approval := asked.order_by("created_at").last()) is None:
+            raise actions.Invalid(
+                f"Nothing in this session asked for a response with id {answer.id[:100]!r}."
+            )
+        response = answer.response or {}
+        if approval.kind == Kind.APPROVAL:
+            actions.decide(actor, approval.pk, "approve" if _confirmed(response) else "deny", as_user=True)
+        else:
+            result = response["result"] if response.keys() == {"result"} else response
+            actions.decide(actor, approval.pk, "answer", result=result, as_user=True)
+    if run.state_delta:
+        actions.patch_state(actor, session.pk, run.state_delta)
+    return Started(session, session.turn_id)
+
+
+def _confirmed(response: dict[str, Any]) -> bool:
+    """ADK's web page wraps the confirmation in `response`, as JSON text."""
+    try:
+        given = response.get("response", response)
+        confirmed = (json.loads(given) if isinstance(given, str) else given)["confirmed"]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        confirmed = None
+    if not isinstance(confirmed, bool):
+        raise actions.Invalid('A confirmation is {"confirmed": true} or {"confirmed": false}.')
+    return confirmed
