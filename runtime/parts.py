@@ -65,6 +65,7 @@ class File:
     mime_type: str = "application/octet-stream"
     data: bytes | None = field(default=None, repr=False)
     version: int | None = None
+    excerpt: str = field(default="", repr=False)  # what a model is shown of the artifact's text
     kind: Literal["file"] = field(default="file", kw_only=True, repr=False)
 
 
@@ -88,5 +89,6 @@ def clean_part(part: Part) -> Part:
         case FunctionResponse():
             return replace(part, response=storable(part.response), note=clean_text(part.note))
         case File():
-            return replace(part, name=clean_text(part.name), mime_type=clean_text(part.mime_type))
+            name, mime_type, excerpt = map(clean_text, (part.name, part.mime_type, part.excerpt))
+            return replace(part, name=name, mime_type=mime_type, excerpt=excerpt)
     raise TypeError(f"Content is made of parts such as Text, not of {type(part).__name__}.")

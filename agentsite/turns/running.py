@@ -16,11 +16,12 @@ from agentsite.turns import leases
 from agentsite.turns.held import HeldSession
 from runtime import Agent, AgentError, Callbacks, Plugin, Runner, TurnLoop
 from runtime.engine import moves
+from runtime.plugins.attachments import Attachments
 
 T = TypeVar("T")
 
 #: Added to every app, ahead of its own.
-site_plugins: list[Plugin] = []
+site_plugins: list[Plugin] = [Attachments()]
 
 
 class Crashing(AgentError):

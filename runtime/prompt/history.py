@@ -85,6 +85,8 @@ def _from_user(event: Event, language: str) -> Iterator[Part]:
             yield Text(texts.ATTACHED(language, name=file.name, mime_type=file.mime_type))
             if file.mime_type.startswith("image/"):
                 yield file
+            elif file.excerpt:
+                yield Text(file.excerpt)
             elif file.data and file.mime_type.startswith("text/"):
                 yield Text(clean_text(file.data.decode(errors="replace")))
 

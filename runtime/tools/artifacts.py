@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from runtime.context import BaseContext
 from runtime.errors import ArtifactNotFound, InvalidArguments
 from runtime.models.base import estimate_tokens
 from runtime.prompt.language import Phrase
@@ -59,7 +60,7 @@ async def read_artifact(
     limit: Annotated[int, Field(ge=1)] | None = None,
     version: Position | None = None,
 ) -> str:
-    text = await _text_or_companion(ctx, name, version)
+    text = await text_or_companion(ctx, name, version)
     if offset and offset >= len(text):
         raise InvalidArguments(PAST_THE_END(ctx.language, name=name, size=len(text)))
     page = first_tokens(text[offset : offset + (limit or len(text))], page_tokens(ctx))
@@ -109,7 +110,7 @@ async def save_once(ctx: ToolContext, name: str, text: str) -> int:
     return await ctx.artifacts.save(name, text)
 
 
-async def _text_or_companion(ctx: ToolContext, name: str, version: int | None) -> str:
+async def text_or_companion(ctx: BaseContext, name: str, version: int | None) -> str:
     artifact = await ctx.artifacts.load(name, version)
     if (text := text_in(artifact)) is not None:
         return text

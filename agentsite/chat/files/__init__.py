@@ -1,0 +1,1 @@
+"""A session's files and exports, and what apps remember about a user."""

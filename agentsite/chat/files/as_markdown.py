@@ -1,0 +1,59 @@
+"""A session as a Markdown document."""
+
+import re
+from collections.abc import Iterator
+
+from django.utils.translation import gettext as _
+from markdown_it import MarkdownIt
+
+from agentsite.ledger import log
+from agentsite.ledger import models as rows
+from agentsite.rendering import transcript
+
+_parser = MarkdownIt("commonmark", {"html": False}).disable("inline")
+
+
+def as_markdown(session: rows.Session) -> str:
+    blocks = [f"# {_literal(str(session))}", f"{_literal(session.app.title)}, {session.created_at:%Y-%m-%d}"]
+    events = log.read(session.pk, through=session.last_seq)
+    for entry in transcript.entries(events, calls={}, links=transcript.NO_LINKS):
+        if not entry.continues:
+            speaker = (
+                (entry.event.operator or session.user.username) if entry.is_message else entry.event.author
+            )
+            blocks.append(f"## {_literal(speaker)}")
+        blocks += _blocks_of(entry)
+    return "\n\n".join(blocks) + "\n"
+
+
+def _blocks_of(entry: transcript.Entry) -> Iterator[str]:
+    if thought := entry.event.thought:
+        yield from (f"**{_('Reasoning')}**", _fenced(thought))
+    if entry.text:
+        yield _closed(entry.text)
+    if entry.output:
+        yield _fenced(entry.output.whole)
+    for card in entry.cards:
+        assert card.call
+        yield from (f"**{_literal(card.call.name)}** ({card.label})", _fenced(card.arguments.whole))
+        if card.result:
+            yield _fenced(card.result.whole)
+    for file in entry.files:
+        yield _("File: %(name)s") % {"name": _literal(file.name)}
+    if error := entry.event.error:
+        yield _("Error: %(cause)s") % {"cause": _literal(error.message)}
+
+
+def _literal(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>#&~]", r"\\\g<0>", " ".join(text.split()))
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * (max(map(len, re.findall("```+", text)), default=2) + 1)
+    return f"{fence}\n{text}\n{fence}"
+
+
+def _closed(text: str) -> str:
+    """A reply that was stopped inside a code block would make code of all that follows."""
+    last = _parser.parse(f"{text}\n\nmore")[-1]
+    return f"{text}\n{last.markup}" if last.type == "fence" else text

@@ -1,0 +1,29 @@
+"""Hands a file to a browser, which must never run it."""
+
+from django.http import FileResponse
+from django.http.response import HttpResponseBase
+from django.utils.cache import patch_cache_control
+from django.utils.http import content_disposition_header
+
+from agentsite.ledger import models as rows
+from agentsite.ledger.uploads import safe_name
+from agentsite.rendering.transcript import PICTURES
+
+INERT = (
+    "default-src 'none'; style-src 'unsafe-inline'; sandbox"  # the style is the browser's own, for a picture
+)
+
+
+def artifact_response(artifact: rows.Artifact) -> HttpResponseBase:
+    """Any type but a picture's is withheld, or a page could load the file as a script of this site."""
+    is_picture = artifact.mime_type in PICTURES
+    content_type = artifact.mime_type if is_picture else "application/octet-stream"
+    response = FileResponse(artifact.file.open("rb"), content_type=content_type)
+    return as_download(response, artifact.name.removeprefix("user:"), inline=is_picture)
+
+
+def as_download(response: HttpResponseBase, name: str, *, inline: bool = False) -> HttpResponseBase:
+    response["Content-Disposition"] = content_disposition_header(not inline, safe_name(name)) or ""
+    response["Content-Security-Policy"] = INERT
+    patch_cache_control(response, private=True, no_cache=True)
+    return response

@@ -1,0 +1,72 @@
+"""What apps remember about a user from one session to the next, and making them forget it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+
+from agentsite.catalog.models import App
+from agentsite.ledger import artifacts
+from agentsite.ledger import models as rows
+from agentsite.turns.actions.refusals import NotFound
+from runtime.storable import clean_text
+
+Kind = Literal["memory", "state", "file"]
+
+
+@dataclass(frozen=True, slots=True)
+class Remembered:
+    """By one app, about one user."""
+
+    app: App
+    memories: QuerySet[rows.Memory]
+    state: QuerySet[rows.SharedState]
+    files: QuerySet[rows.Artifact]
+
+    def exists(self) -> bool:
+        return self.memories.exists() or self.state.exists() or self.files.exists()
+
+
+def remembered(actor: User) -> Iterator[Remembered]:
+    """Also by apps that the actor may no longer use."""
+    return filter(Remembered.exists, (_remembered_by(app, actor) for app in App.objects.order_by("title")))
+
+
+@transaction.atomic
+def forget(actor: User, app_name: str, kind: Kind, pk: int) -> None:
+    """One thing. A file goes with all its versions."""
+    kept = _kept(actor, app_name)
+    things = {"memory": kept.memories, "state": kept.state, "file": kept.files}
+    if (thing := things[kind].filter(pk=pk).first()) is None:
+        raise NotFound(_("That is not remembered any more."))
+    if isinstance(thing, rows.Artifact):
+        artifacts.delete(kept.files.filter(name=thing.name))
+    else:
+        thing.delete()
+
+
+@transaction.atomic
+def forget_all(actor: User, app_name: str) -> None:
+    kept = _kept(actor, app_name)
+    kept.memories.delete()
+    kept.state.delete()
+    artifacts.delete(kept.files)
+
+
+def _kept(actor: User, app_name: str) -> Remembered:
+    if app := App.objects.filter(name=clean_text(app_name)).first():
+        return _remembered_by(app, actor)
+    raise NotFound(_("That is not remembered any more."))
+
+
+def _remembered_by(app: App, user: User) -> Remembered:
+    return Remembered(
+        app,
+        rows.Memory.objects.filter(app=app, user=user).defer("embedding").order_by("-created_at", "-pk"),
+        rows.SharedState.objects.filter(app=app, user=user).order_by("pk"),
+        rows.Artifact.objects.filter(app=app, user=user, session=None),
+    )
