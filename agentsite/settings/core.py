@@ -19,6 +19,7 @@ INSTALLED_APPS = [
     "agentsite.chat",
     "agentsite.console",
     "agentsite.api",
+    "agentsite.operations",
     "agentsite.localmodel",
     "agentsite.examples",
     "agentsite.console.apps.AdminConfig",
@@ -33,6 +34,7 @@ INSTALLED_APPS = [
     "allauth.socialaccount",
     "allauth.socialaccount.providers.openid_connect",
     "django_htmx",
+    "ninja",
 ]
 
 MIDDLEWARE = [

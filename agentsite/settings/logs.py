@@ -2,6 +2,8 @@
 
 from . import env
 
+OTEL_EXPORTER_OTLP_ENDPOINT = env.url("OTEL_EXPORTER_OTLP_ENDPOINT", "https", "http")
+
 AGENTSITE_LOG_FORMAT = env.choice("AGENTSITE_LOG_FORMAT", "text", "json")
 
 LOGGING = {

@@ -30,7 +30,7 @@ ALLAUTH_TRUSTED_PROXY_COUNT = env.number("AGENTSITE_PROXY_COUNT", 1 if _https el
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if ALLAUTH_TRUSTED_PROXY_COUNT else None
 SECURE_SSL_REDIRECT = _https and ALLAUTH_TRUSTED_PROXY_COUNT > 0
 SECURE_SSL_HOST = _public.netloc or None
-SECURE_REDIRECT_EXEMPT = [r"^(api/)?metrics/?$"]  # scraped from each process, not through the proxy
+SECURE_REDIRECT_EXEMPT = [r"^metrics$"]  # it may be scraped from behind the proxy
 
 # Browsers apply form-action to redirects too, and a provider's sign-in page may be on any of its hosts.
 _sign_in_targets = [f"{urlsplit(AGENTSITE_OIDC_ISSUER).scheme}:"] if AGENTSITE_OIDC_ISSUER else []

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from django.db import transaction
+from django.dispatch import Signal
 
 from agentsite.ledger import approvals, calls, checkpoints, locking, log, state, steps
 from agentsite.ledger import models as rows
@@ -19,6 +20,9 @@ from runtime.errors import InboxChanged
 from runtime.events import Event
 from runtime.stores.checkpoints import CheckpointStore
 from runtime.stores.sessions import Session, Step
+
+#: Sent on the event loop after each step, so receivers must be quick. Arguments: `held` and `step`.
+committed = Signal()
 
 
 @dataclass(slots=True)
@@ -88,6 +92,7 @@ class HeldSession(DjangoSessionStore):
         self.log.setups.update(step.setups)
         self.takeovers = row.takeovers
         self.announcer.step(row, step.events, bodies)
+        committed.send_robust(None, held=self, step=step)
         if row.inbox_version != self.inbox.row.inbox_version:
             self.inbox.nudge()
 

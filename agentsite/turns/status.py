@@ -38,7 +38,8 @@ class Status:
     @property
     def state(self) -> State:
         status = self.session.turn_status
-        if status == "running":
+        due = self.session.wake_at is not None and self.session.wake_at <= self.session.now
+        if status == "running" and (due or not self.hold):  # else it was held before anyone took it over
             return "running"
         if self.stopping:
             return "queued"

@@ -1,0 +1,112 @@
+"""A backup is one zip file: the database, the artifacts and the generated secret key."""
+
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from tempfile import NamedTemporaryFile, TemporaryDirectory
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+
+from django.conf import settings
+from django.core.files import File
+from django.core.files.storage import default_storage
+from django.core.management import CommandError
+from django.db import connection
+from django.db.models.functions import Now
+
+from agentsite.ledger import models as rows
+from agentsite.serving import startup
+
+FORMAT = 1
+KEY = "secret-key"
+
+
+def write(target: Path) -> None:
+    """The site may be running. The file appears whole or not at all, and only its owner can read it."""
+    with NamedTemporaryFile(dir=target.parent) as draft, TemporaryDirectory(dir=target.parent) as folder:
+        with ZipFile(draft, "w", ZIP_DEFLATED) as archive:
+            archive.writestr("backup.json", json.dumps({"format": FORMAT, "database": connection.vendor}))
+            archive.write(_dump(Path(folder, "database")), "database")
+            for name in _artifact_files():
+                with (
+                    suppress(FileNotFoundError),  # its session was deleted just now
+                    default_storage.open(name) as source,
+                    archive.open(name, "w", force_zip64=True) as copy,
+                ):
+                    shutil.copyfileobj(source, copy)
+            key = settings.AGENTSITE_DATA_DIR / KEY
+            if key.exists() and key.read_text().strip() == settings.SECRET_KEY:
+                archive.write(key, KEY)
+        draft.flush()
+        os.fsync(draft.fileno())
+        os.link(draft.name, target)
+
+
+def restore(source: Path) -> int:
+    """Into an empty site. Returns how many sessions it paused."""
+    with _open(source) as archive, TemporaryDirectory(dir=settings.AGENTSITE_DATA_DIR) as folder:
+        if connection.introspection.table_names():
+            raise CommandError("This site's database is not empty. Restore into a new one.")
+        _load(Path(archive.extract("database", folder)))
+        startup.migrate()
+        # Their work may have been done since the backup, so a person must ask for it again.
+        due = rows.Session.objects.filter(wake_at__lte=Now())
+        paused = due.update(paused_by=rows.Session.Pauser.OPERATOR, pause={})
+        kept = set(archive.namelist())
+        for name in _artifact_files():
+            if name in kept and not default_storage.exists(name):
+                with archive.open(name) as file:
+                    default_storage.save(name, File(file))
+        if KEY in kept:
+            archive.extract(KEY, settings.AGENTSITE_DATA_DIR)
+    return paused
+
+
+def _open(source: Path) -> ZipFile:
+    try:
+        with ZipFile(source) as archive:
+            about, damaged = json.loads(archive.read("backup.json")), archive.testzip()
+    except (BadZipFile, KeyError, ValueError):
+        raise CommandError(f"{source} is not a whole agentsite backup.") from None
+    if damaged:
+        raise CommandError(f"{source} is damaged at {damaged}.")
+    if about["format"] > FORMAT:
+        raise CommandError(f"{source} was made by a newer agentsite.")
+    if about["database"] != connection.vendor:
+        raise CommandError(
+            f"{source} holds a {about['database']} database; this site uses {connection.vendor}."
+        )
+    return ZipFile(source)
+
+
+def _artifact_files() -> Iterator[str]:
+    return iter(rows.Artifact.objects.values_list("file", flat=True).distinct())
+
+
+def _dump(file: Path) -> Path:
+    if connection.vendor == "sqlite":
+        connection.cursor().execute("VACUUM INTO %s", [str(file)])
+    else:
+        _run("pg_dump", "--format=custom", f"--file={file}")
+    return file
+
+
+def _load(file: Path) -> None:
+    if connection.vendor == "sqlite":
+        with closing(sqlite3.connect(file)) as dumped:
+            dumped.backup(connection.connection)
+    else:
+        _run("pg_restore", "--single-transaction", "--no-owner", "--no-privileges", str(file))
+
+
+def _run(program: str, *arguments: str) -> None:
+    (_, *address, name), secrets = connection.client.settings_to_cmd_args_env(connection.settings_dict, [])
+    if not shutil.which(program):
+        raise CommandError(f"{program} is not installed. It comes with PostgreSQL's client programs.")
+    command, environment = [program, *address, f"--dbname={name}", *arguments], os.environ | (secrets or {})
+    if (ran := subprocess.run(command, env=environment, capture_output=True, text=True)).returncode:
+        raise CommandError(ran.stderr.strip())

@@ -1,0 +1,31 @@
+"""Deletes sessions that nobody has used for a while, but none that anything still waits on."""
+
+from datetime import datetime
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
+
+from agentsite.ledger import models as rows
+from agentsite.ledger import sessions
+from agentsite.ledger.models.sessions import UNDER_WAY
+
+
+def expired(before: datetime, app_name: str | None = None) -> QuerySet[rows.Session]:
+    old = rows.Session.objects.filter(updated_at__lt=before, wake_at=None).exclude(turn_status__in=UNDER_WAY)
+    for unfinished in (rows.InboxItem.objects.all(), rows.Approval.objects.filter(status="pending")):
+        old = old.exclude(Exists(unfinished.filter(session=OuterRef("pk"))))
+    return old.filter(app__name=app_name) if app_name else old
+
+
+def delete(candidates: QuerySet[rows.Session]) -> int:
+    """One transaction a session, so that the site goes on meanwhile. Returns how many went."""
+    return sum(_delete_if_still(candidates, pk) for pk in list(candidates.values_list("pk", flat=True)))
+
+
+@transaction.atomic
+def _delete_if_still(candidates: QuerySet[rows.Session], pk: int) -> bool:
+    session = rows.Session.objects.select_for_update().filter(pk=pk).first()
+    if session is None or not candidates.filter(pk=pk).exists():
+        return False
+    sessions.delete(session)
+    return True
