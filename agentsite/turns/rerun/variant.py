@@ -34,7 +34,7 @@ def variant(app: LoadedApp, *, model: Model | None, instruction: str, agent: str
 
 
 def _copied(value: Any, copies: dict[int, Any]) -> Any:
-    """Copies agents and whatever leads to them. Models, plugins and other tools hold connections, and stay."""
+    """Copies agents and whatever leads to them. Models, plugins and other tools are shared."""
     if type(value) in (list, tuple):
         return type(value)(_copied(item, copies) for item in value)
     if type(value) is dict:

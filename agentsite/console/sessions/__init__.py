@@ -1,0 +1,1 @@
+"""What happened in sessions: search, timeline, replay, forks and re-runs."""

@@ -1,0 +1,84 @@
+"""A turn's model calls, tool calls and waits as bars on one time axis, nested by agent."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from agentsite.console.sessions.pages import duration
+from agentsite.ledger import models as rows
+
+DEEPEST = 6  # that the stylesheet indents
+THINNEST = 0.4  # percent
+
+Path = tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    kind: str  # agent, model, tool or wait
+    label: str
+    path: Path  # of the agent that it is nested in
+    start: float
+    end: float
+    seq: int  # the event that tells more
+    failed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Bar:
+    span: Span
+    depth: int
+    left: str
+    width: str
+    duration: str
+
+
+def waterfall(
+    events: Sequence[rows.Event], calls: Mapping[str, rows.ToolCall], waits: Iterable[rows.Approval]
+) -> list[Bar]:
+    spans = sorted([*_work(events, calls), *_waits(events, waits)], key=lambda span: span.start)
+    if not spans:
+        return []
+    start = spans[0].start
+    percent = 100 / max(max(span.end for span in spans) - start, 0.001)
+
+    def bar(span: Span) -> Bar:
+        width = max((span.end - span.start) * percent, THINNEST)
+        left = min((span.start - start) * percent, 100 - width)
+        depth = min(len(span.path), DEEPEST)
+        return Bar(span, depth, f"{left:.2f}%", f"{width:.2f}%", duration(span.end - span.start))
+
+    return [bar(span) for span in _nested(spans, ())]
+
+
+def _work(events: Sequence[rows.Event], calls: Mapping[str, rows.ToolCall]) -> Iterator[Span]:
+    for event in (row.parsed for row in events):
+        if asked := event.model_call:
+            yield Span("model", asked.model, event.run_path, asked.started_at, event.timestamp, event.seq)
+        for call in (calls[part.id].parsed for part in event.function_calls if part.id in calls):
+            if call.started_at:
+                end, failed = call.finished_at or time.time(), call.status in ("error", "unknown")
+                yield Span("tool", call.tool, call.run_path, call.started_at, end, event.seq, failed)
+
+
+def _waits(events: Sequence[rows.Event], waits: Iterable[rows.Approval]) -> Iterator[Span]:
+    asked_in = {call.id: row.seq for row in events for call in row.parsed.function_calls}
+    asked_in |= {each.id: row.seq for row in events for each in row.parsed.actions.interrupted}
+    for wait in waits:
+        if seq := asked_in.get(wait.call_id or wait.pk):
+            end = wait.decided_at.timestamp() if wait.decided_at else time.time()
+            label = f"{wait} · {wait.get_status_display()}"
+            yield Span("wait", label, tuple(wait.run_path), wait.created_at.timestamp(), end, seq)
+
+
+def _nested(spans: list[Span], path: Path) -> Iterator[Span]:
+    """In order of starting, but with everything of one agent under a span of its own."""
+    shown = set()
+    for span in spans:
+        if span.path == path:
+            yield span
+        elif (inner := span.path[: len(path) + 1]) not in shown:
+            shown.add(inner)
+            within = [each for each in spans if each.path[: len(inner)] == inner]
+            yield Span("agent", inner[-1], path, span.start, max(each.end for each in within), span.seq)
+            yield from _nested(within, inner)
