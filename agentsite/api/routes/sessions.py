@@ -1,14 +1,18 @@
 from contextlib import suppress
 from typing import Any
 
+from django.http import HttpResponse
 from ninja import Body, Path, Router
 
-from agentsite.api import adk_events, inputs, outputs
+from agentsite.api import adk_events, errors, inputs, outputs
 from agentsite.api.auth import Request
 from agentsite.api.inputs import SESSION, SESSIONS, SessionPath, UserPath
+from agentsite.api.responses import Deferred, json_response
 from agentsite.ledger import log, state
 from agentsite.ledger import models as rows
 from agentsite.turns import actions
+from runtime.checkpoint import SessionKey
+from runtime.errors import ModelError
 from runtime.storable import clean_text
 
 router = Router(tags=["Sessions"])
@@ -59,6 +63,21 @@ def delete_session(request: Request, at: Path[SessionPath]) -> None:
     """Deleting a session that does not exist succeeds too."""
     with suppress(actions.NotFound):
         actions.delete_session(request.auth, at.key)
+
+
+@router.patch("/apps/{app_name}/users/{user_id}/memory")
+def add_to_memory(request: Request, at: Path[UserPath], body: inputs.SessionToRemember) -> Deferred:
+    """Let the app recall what was said in this session, in the user's other sessions."""
+    store = actions.remember(request.auth, SessionKey(at.app_name, at.user_id, body.session_id))
+
+    async def stored() -> HttpResponse:
+        try:
+            await store()
+        except ModelError as error:
+            return errors.detail(502, str(error))
+        return json_response(None)
+
+    return Deferred(stored)
 
 
 def _said(index: int, event: inputs.EventInput) -> tuple[str, str]:

@@ -9,7 +9,7 @@ from agentsite.turns.actions.attachments import attach
 from agentsite.turns.actions.control import cancel, pause, resume, retry
 from agentsite.turns.actions.decisions import decide, waiting_for
 from agentsite.turns.actions.forks import fork, writes_from
-from agentsite.turns.actions.memory import forget, forget_all, remembered
+from agentsite.turns.actions.memory import forget, forget_all, remember, remembered
 from agentsite.turns.actions.messages import Sent, send, withdraw
 from agentsite.turns.actions.refusals import (
     Conflict,
@@ -53,6 +53,7 @@ __all__ = [
     "own_sessions",
     "patch_state",
     "pause",
+    "remember",
     "remembered",
     "rename",
     "restore",

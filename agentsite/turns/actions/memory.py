@@ -1,7 +1,8 @@
 """What apps remember about a user from one session to the next, and making them forget it."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from django.contrib.auth.models import User
@@ -9,11 +10,16 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
+from agentsite.catalog import building
 from agentsite.catalog.models import App
-from agentsite.ledger import artifacts
+from agentsite.ledger import artifacts, log
 from agentsite.ledger import models as rows
-from agentsite.turns.actions.refusals import NotFound
+from agentsite.ledger.locking import SessionRef
+from agentsite.ledger.stores import DjangoMemoryStore
+from agentsite.turns.actions import access
+from agentsite.turns.actions.refusals import Conflict, NotFound
 from runtime.storable import clean_text
+from runtime.stores.sessions import Session
 
 Kind = Literal["memory", "state", "file"]
 
@@ -29,6 +35,16 @@ class Remembered:
 
     def exists(self) -> bool:
         return self.memories.exists() or self.state.exists() or self.files.exists()
+
+
+def remember(actor: User, ref: SessionRef) -> Callable[[], Awaitable[object]]:
+    """Checks and reads now. What it returns adds the session to memory, and may wait for an embedder."""
+    row = access.own_session(actor, ref)
+    try:
+        store = DjangoMemoryStore(building.load(access.usable_app(actor, row.app.name)).embedder)
+    except building.BrokenApp as error:
+        raise Conflict(str(error)) from None
+    return partial(store.add_session, Session(row.key, events=log.read(row.pk, through=row.last_seq)))
 
 
 def remembered(actor: User) -> Iterator[Remembered]:

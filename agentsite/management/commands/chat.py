@@ -1,0 +1,70 @@
+import asyncio
+import sys
+from contextlib import suppress
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError, CommandParser
+
+from agentsite.catalog import building, discovery
+from agentsite.catalog.models import App
+from agentsite.localmodel import service as built_in_model
+from agentsite.serving import startup
+from agentsite.terminal.conversation import Conversation
+from agentsite.terminal.screen import Screen
+from runtime import Runner
+from runtime.stores.memory import InMemoryMemoryStore
+
+with suppress(ImportError):  # Windows has none
+    import readline  # noqa: F401  # gives `input` editing and history
+
+
+class Command(BaseCommand):
+    help = "Talk to an app in the terminal. Its tools run for real, and you decide every approval."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("app", help="the app's name")
+
+    def handle(self, *, app: str, **options: Any) -> None:
+        startup.migrate()
+        discovery.sync_apps()
+        row = _find(app)
+        built_in_model.start()
+        try:
+            self._converse(_runner(row))
+        finally:
+            built_in_model.stop()
+
+    def _converse(self, runner: Runner) -> None:
+        screen = Screen(sys.stdout)
+        screen.line(
+            f"Talking to {runner.app_name}. Nothing is saved. Ctrl-C stops a turn, and Ctrl-D leaves."
+        )
+        with asyncio.Runner() as loop:
+            try:
+                Conversation(runner, screen, loop).hold()
+            finally:
+                loop.run(runner.close())
+
+
+def _find(name: str) -> App:
+    apps = {app.name: app for app in App.objects.order_by("name")}
+    if name not in apps:
+        raise CommandError(f"There is no app {name!r}. The apps are: {', '.join(apps) or 'none'}.")
+    return apps[name]
+
+
+def _runner(row: App) -> Runner:
+    try:
+        app = building.load(row)
+    except building.BrokenApp as error:
+        raise CommandError(str(error)) from None
+    return Runner(
+        app_name=row.name,
+        agent=app.agent,
+        model=app.model,
+        plugins=app.plugins,
+        language=app.language,
+        memory_store=InMemoryMemoryStore(app.embedder),
+        auto_create_session=True,
+        streaming=True,
+    )

@@ -1,0 +1,77 @@
+"""Takes turns between the person at the keyboard and the agent. They decide everything that a turn asks."""
+
+import asyncio
+import json
+from contextlib import suppress
+from typing import Any
+
+from agentsite.terminal.screen import Screen, harmless
+from runtime import AgentError, Decision, Interrupt, Runner
+from runtime.engine.stream import EventStream
+from runtime.storable import to_json
+
+USER_ID = SESSION_ID = "terminal"
+
+
+class Conversation:
+    def __init__(self, runner: Runner, screen: Screen, loop: asyncio.Runner) -> None:
+        self._runner = runner
+        self._screen = screen
+        self._loop = loop  # it runs only during a turn, so Ctrl-C reaches whichever side is speaking
+
+    def hold(self) -> None:
+        """Until the input ends, or Ctrl-C at the prompt."""
+        with suppress(EOFError, KeyboardInterrupt):
+            while True:
+                if message := input("you: ").strip():
+                    self._turn(message)
+        self._screen.line("")
+
+    def _turn(self, message: str) -> None:
+        events = self._runner.run(USER_ID, SESSION_ID, message)
+        try:
+            while waiting := self._loop.run(self._show(events)):
+                assert events.checkpoint_id
+                answers = {interrupt.id: self._answer(interrupt) for interrupt in waiting}
+                events = self._runner.resume(events.checkpoint_id, targets=answers)
+        except KeyboardInterrupt:
+            self._screen.line("  (stopped)")
+
+    async def _show(self, events: EventStream) -> list[Interrupt]:
+        """Returns what the turn waits for."""
+        async with events:
+            async for event in events:
+                self._screen.show(event)
+        checkpoint = await self._runner.checkpoint_store.load(events.checkpoint_id or "")
+        return list(checkpoint.interrupts.values()) if checkpoint and checkpoint.status == "waiting" else []
+
+    def _answer(self, interrupt: Interrupt) -> Any:
+        while True:
+            try:
+                return self._loop.run(self._runner.check_answer(interrupt, _ask(interrupt)))
+            except (AgentError, ValueError) as error:
+                self._screen.line(f"  ! {error}")
+
+
+def _ask(interrupt: Interrupt) -> Any:
+    call = harmless(f"{interrupt.tool} {to_json(interrupt.args)}")
+    match interrupt.kind:
+        case "approval":
+            return _decision(input(f"Run {call}? [y, n REASON, or other arguments as JSON] ").strip())
+        case "unknown_outcome":
+            return input(f"Did {call} take effect? [happened, did_not_happen, retry] ").strip()
+        case "result":
+            return input(f"The result of {call}: ")
+    question = interrupt.payload if isinstance(interrupt.payload, str) else to_json(interrupt.payload)
+    return input(harmless(f"{interrupt.agent} asks: {question} "))
+
+
+def _decision(typed: str) -> Decision:
+    word, _, reason = typed.partition(" ")
+    if typed.startswith("{"):
+        return Decision(True, json.loads(typed))
+    if typed.lower() in ("y", "yes"):
+        return Decision(True)
+    if word.lower().rstrip(",:") in ("n", "no"):
+        return Decision(False, reason=reason)
+    raise ValueError("Answer y or n, or give a JSON object.")
