@@ -43,7 +43,7 @@ def test_the_first_model_becomes_the_default_and_gets_the_key(admin, provider):
 def test_a_key_is_never_stored_or_shown_in_the_clear(admin, provider, caplog):
     refused = add(admin, base_url="nonsense", secret=KEY)
     provider.script(http_error(400, f"Unwelcome {KEY}"))
-    tried = add(admin, base_url=provider.base_url, secret=KEY, _continue="try")
+    tried = add(admin, base_url=provider.base_url, secret=KEY, _try="on")
     pages = [refused, *map(admin.get, [tried.url, tried.url.replace("change", "history"), LIST])]
     assert "Enter it again" in refused.text and "Unwelcome [hidden]" in pages[1].text
     stored = [*Provider.objects.values(), *LogEntry.objects.values()]
@@ -106,7 +106,7 @@ def test_fallbacks_cannot_form_a_cycle(admin):
 )
 def test_the_trial_names_the_step_that_failed(admin, provider, replies, report):
     provider.script(*replies)
-    assert re.search(report, notices(add(admin, base_url=provider.base_url, _continue="try")))
+    assert re.search(report, notices(add(admin, base_url=provider.base_url, _try="on")))
     assert [request["stream"] for request in provider.requests] == [True] * len(replies)
     assert not provider.refusals
 
@@ -114,6 +114,6 @@ def test_the_trial_names_the_step_that_failed(admin, provider, replies, report):
 def test_the_trial_holds_no_transaction(admin, provider):
     depths, outside = [], len(open_blocks := connection.atomic_blocks)
     provider.respond = lambda request: depths.append(len(open_blocks)) or "Hi"
-    response = add(admin, base_url=provider.base_url, embedding_model="vectors", _continue="try")
+    response = add(admin, base_url=provider.base_url, embedding_model="vectors", _try="on")
     assert set(depths) == {outside}
     assert "Embedding model vectors works" in notices(response)

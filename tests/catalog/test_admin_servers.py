@@ -27,7 +27,7 @@ def save(admin, shop):
 
 def test_tools_need_approval_until_an_administrator_says_otherwise(admin, save, shop, provider):
     assert 'value="operators" selected' in admin.get("/admin/catalog/mcpserver/add/").text
-    response = save(secret="Bearer secret", _continue="try")
+    response = save(secret="Bearer secret", _try="on")
     page = admin.get(response.url).text
     assert "shop_pay: Pay an amount." in page
     assert "Bearer secret" not in f"{page}{[*McpServer.objects.values()]}"
@@ -46,11 +46,11 @@ def test_tools_need_approval_until_an_administrator_says_otherwise(admin, save, 
 
 
 def test_a_refused_header_is_reported(save):
-    assert "HTTP 401" in notices(save(secret="Bearer wrong", _continue="try"))
+    assert "HTTP 401" in notices(save(secret="Bearer wrong", _try="on"))
 
 
 def test_a_new_address_inherits_neither_the_header_nor_the_trust(save, shop):
-    save(secret="Bearer secret", _continue="try")
+    save(secret="Bearer secret", _try="on")
     moved = {"url": f"{shop.url}2", "trusted_tools": ["shop_pay"]}
     assert "address has changed" in errors(save(**moved))
     assert not errors(save(**moved, remove_secret="on"))

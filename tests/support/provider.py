@@ -219,7 +219,7 @@ async def _play(connection, request, reply):
     silent_after = 0 if reply.gate and reply.silent_after is None else reply.silent_after
     if streaming:
         connection.start(200, "text/event-stream")
-        connection.send(_delta_frame({"role": "assistant", "content": None}))
+        connection.send(delta_frame({"role": "assistant", "content": None}))
     for number, deltas in enumerate([*steps, []]):
         if number == silent_after:
             gate = reply.gate or Gate()
@@ -231,13 +231,13 @@ async def _play(connection, request, reply):
         if reply.delay and deltas:
             await asyncio.sleep(reply.delay)
         if streaming:
-            connection.send(b"".join(map(_delta_frame, deltas)))
+            connection.send(b"".join(map(delta_frame, deltas)))
 
     finish_reason = reply.finish_reason or ("tool_calls" if tool_calls else "stop")
     usage = _usage(request, reply, len(steps))
     if streaming:
         usage_frame = _frame([], usage=usage) if usage else b""
-        connection.send(_delta_frame({}, finish_reason) + usage_frame + b"data: [DONE]\n\n")
+        connection.send(delta_frame({}, finish_reason) + usage_frame + b"data: [DONE]\n\n")
         connection.end()
         return
     message = {"role": "assistant", "content": "".join(reply.pieces) or None}
@@ -285,7 +285,7 @@ def _frame(choices, **fields):
     return b"data: %b\n\n" % json.dumps(_envelope("chat.completion.chunk", choices, **fields)).encode()
 
 
-def _delta_frame(delta, finish_reason=None):
+def delta_frame(delta, finish_reason=None):
     return _frame([{"index": 0, "delta": delta, "finish_reason": finish_reason}])
 
 

@@ -2,6 +2,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.db.models import ManyToManyField
 from django.http import HttpRequest
 from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
@@ -25,6 +26,9 @@ class AppForm(forms.ModelForm[App]):
             field.empty_label = _("The default model")
         if isinstance(field := self.fields.get("sub_agents"), forms.ModelMultipleChoiceField):
             field.queryset = App.objects.filter(source=App.Source.ADMIN).exclude(pk=self.instance.pk)
+        for field in self.fields.values():
+            if isinstance(field, forms.ModelMultipleChoiceField):
+                vars(field.widget)["can_add_related"] = False  # the pop-up cannot add a checkbox
         if field := self.fields.get("description"):
             field.widget.attrs["rows"] = 2
 
@@ -89,7 +93,7 @@ class ToolInline(AdministratorsOnly, admin.TabularInline[AppTool, App]):
 class AppAdmin(CatalogAdmin[App]):
     form = AppForm
     actions = None  # deleting in bulk would not ask, app by app, whether it may be deleted
-    filter_horizontal = ["groups", "sub_agents", "mcp_servers"]
+    formfield_overrides = {ManyToManyField: {"widget": forms.CheckboxSelectMultiple}}
     list_display = ["title", "name", "source", "model", "enabled", "problem"]
     list_filter = ["source", "enabled"]
     list_select_related = ["model__provider"]

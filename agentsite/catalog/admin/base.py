@@ -17,6 +17,9 @@ Row = TypeVar("Row", bound=Model)
 class CatalogAdmin(AdministratorsOnly, admin.ModelAdmin[Row]):
     """Any change here may break an app or mend one."""
 
+    class Media:
+        css = {"all": ["css/catalog.css"]}
+
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)
         review_admin_apps()
@@ -52,8 +55,11 @@ class ConnectionAdmin(CatalogAdmin[Row]):
         form_url: str = "",
         extra_context: Any = None,
     ) -> HttpResponse:
+        if "_try" in request.POST:
+            request.POST = request.POST.copy()  # type: ignore[assignment]
+            request.POST["_continue"] = ""  # type: ignore[misc]
         response = super().changeform_view(request, object_id, form_url, {"try_label": self.try_label})
         # Only now that the transaction has ended: on SQLite it keeps every other writer waiting.
-        if request.POST.get("_continue") == "try" and (saved := vars(request).get("_saved")):
+        if "_try" in request.POST and (saved := vars(request).get("_saved")):
             self.try_connection(request, saved)
         return response

@@ -100,7 +100,7 @@ class ProviderAdmin(ConnectionAdmin[Provider]):
         if not providers.is_configured() and (added := formsets[0].new_objects):
             added[0].is_default = True
             added[0].save()
-            self.message_user(request, _("%(name)s is now the default model.") % {"name": added[0].name})
+            self.message_user(request, _("The default model is now %(name)s.") % {"name": added[0].name})
 
     def try_connection(self, request: HttpRequest, obj: Provider) -> None:
         if not (rows := list(LanguageModel.objects.filter(provider=obj))):
