@@ -1,5 +1,11 @@
 from django.apps import AppConfig
+from django.contrib.auth.signals import user_logged_out
 
 
 class ChatConfig(AppConfig):
     name = "agentsite.chat"
+
+    def ready(self) -> None:
+        from agentsite.chat.live import sign_in
+
+        user_logged_out.connect(sign_in.announce_end)

@@ -1,3 +1,5 @@
-from django.urls import URLPattern
+from django.urls import URLPattern, path
 
-websocket_urlpatterns: list[URLPattern] = []
+from agentsite.chat.live.consumer import SessionConsumer
+
+websocket_urlpatterns: list[URLPattern] = [path("sessions/<int:pk>/socket/", SessionConsumer.as_asgi())]

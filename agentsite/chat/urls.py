@@ -1,8 +1,28 @@
-from django.contrib.auth.decorators import login_required
 from django.urls import include, path
-from django.views.generic import TemplateView
+
+from agentsite.chat.views import control, decisions, forks, messages, pages
+
+_chat = [
+    path("sessions/", pages.sessions, name="sessions"),
+    path("sessions/start/", messages.start, name="start"),
+    path("sessions/<int:pk>/", pages.session, name="session"),
+    path("sessions/<int:pk>/earlier/", pages.earlier, name="earlier"),
+    path("sessions/<int:pk>/events/<int:seq>/calls/<str:call_id>/", pages.whole, name="whole"),
+    path("sessions/<int:pk>/events/<int:seq>/redo/", forks.redo, name="redo"),
+    path("sessions/<int:pk>/send/", messages.send, name="send"),
+    path("sessions/<int:pk>/withdraw/<str:message_id>/", messages.withdraw, name="withdraw"),
+    path("sessions/<int:pk>/stop/", control.stop, name="stop"),
+    path("sessions/<int:pk>/pause/", control.pause, name="pause"),
+    path("sessions/<int:pk>/resume/", control.resume, name="resume"),
+    path("sessions/<int:pk>/retry/", control.retry, name="retry"),
+    path("sessions/<int:pk>/rename/", control.rename, name="rename"),
+    path("sessions/<int:pk>/delete/", control.delete, name="delete"),
+    path("waiting/", pages.waiting, name="waiting"),
+    path("waiting/<str:approval_id>/", decisions.decide, name="decide"),
+]
 
 urlpatterns = [
-    path("", login_required(TemplateView.as_view(template_name="base.html")), name="home"),
+    path("", pages.home, name="home"),
+    path("", include((_chat, "chat"))),
     path("", include("agentsite.chat.files.urls")),
 ]

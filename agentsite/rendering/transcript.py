@@ -8,6 +8,7 @@ from django.utils.safestring import SafeString
 
 from agentsite.rendering import markdown
 from agentsite.rendering.cards import Card, Excerpt, as_text
+from agentsite.turns.following import Piece
 from runtime.calls import ToolCall
 from runtime.events import USER, Event
 from runtime.parts import File
@@ -101,7 +102,7 @@ def entries(
     return shown
 
 
-def speaker_of(event: Event) -> Speaker:
+def speaker_of(event: Event | Piece) -> Speaker:
     return event.invocation_id, event.parent_call_id, event.author
 
 

@@ -1,0 +1,47 @@
+"""What waits for a person, as the chat shows it."""
+
+from dataclasses import dataclass
+
+from django.contrib.auth.models import User
+from django.db.models import QuerySet
+
+from agentsite.ledger import models as rows
+from agentsite.rendering.cards import as_text
+from agentsite.turns import actions
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    """Nothing of it is cut short: whoever decides must be able to see all that they decide on."""
+
+    approval: rows.Approval
+    is_for_reader: bool = True
+
+    @property
+    def payload(self) -> str:
+        return "" if self.approval.payload is None else as_text(self.approval.payload)
+
+    @property
+    def arguments(self) -> list[tuple[str, str]]:
+        return [(name, as_text(value)) for name, value in (self.approval.args or {}).items()]
+
+    @property
+    def arguments_json(self) -> str:
+        return as_text(self.approval.args or {})
+
+    @property
+    def group(self) -> str:
+        return self.approval.deciders.partition("group:")[2]
+
+
+def waiting_for(user: User) -> QuerySet[rows.Approval]:
+    """Without unknown outcomes: they are settled in the admin, beside the session's timeline."""
+    return actions.waiting_for(user).exclude(kind=rows.Approval.Kind.UNKNOWN_OUTCOME)
+
+
+def in_session(session: rows.Session) -> list[Ask]:
+    waiting = list(rows.Approval.objects.waiting().filter(session=session).order_by("created_at", "pk"))
+    if not waiting:
+        return []
+    decidable = set(actions.waiting_for(session.user).filter(session=session).values_list("pk", flat=True))
+    return [Ask(approval, approval.pk in decidable) for approval in waiting]

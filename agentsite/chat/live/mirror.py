@@ -1,0 +1,118 @@
+"""What one open page shows, and the swaps that bring it up to date.
+
+`add` and `drop` run on the event loop. Whatever reads the database or renders a template runs off it.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from django.template.loader import render_to_string
+from django.utils import translation
+
+from agentsite.chat import history, standing
+from agentsite.chat.links import SessionLinks
+from agentsite.chat.live import swaps
+from agentsite.chat.live.draft import Draft
+from agentsite.ledger import models as rows
+from agentsite.rendering import transcript
+from agentsite.rendering.cards import Card
+from agentsite.turns.following import Piece
+from agentsite.turns.status import status_of
+from runtime.calls import ToolCall
+from runtime.events import Event
+
+
+class Mirror:
+    def __init__(self, session: rows.Session, after: int, language: str) -> None:
+        self._session_id = session.pk
+        self._language = language
+        self._links = SessionLinks(session.pk)
+        self._turn = history.Turn("")
+        self._speaker: transcript.Speaker | None = None
+        self._drafts: dict[str, Draft] = {}
+        self._open_cards: dict[str, str] = {}  # the status that each shows, by its call's id
+        self._regions: dict[str, int] = {}  # a hash of what each holds
+        with translation.override(language):
+            self._reasoning_label = translation.gettext("Reasoning")
+        if after < session.last_seq or session.turn_status != "finished":
+            self._recall(history.turn_until(session.pk, after))
+
+    async def add(self, piece: Piece) -> str:
+        if draft := self._drafts.get(piece.id):
+            return await draft.add(piece)
+        draft = self._drafts[piece.id] = Draft(piece.id, self._reasoning_label)
+        previous, self._speaker = self._speaker, transcript.speaker_of(piece)
+        begun = draft.begin(piece, continues=previous == self._speaker)
+        return swaps.append(f"entries-{piece.invocation_id}", begun) + await draft.add(piece)
+
+    def drop(self, reply_id: str) -> str:
+        self._speaker = None
+        return swaps.remove(f"event-{reply_id}") if self._drafts.pop(reply_id, None) else ""
+
+    def advance(self, events: list[Event]) -> str:
+        """Show these events, and where the session stands now."""
+        called = [call.id for event in events for call in event.function_calls]
+        calls = history.calls_by_id(self._session_id, [*self._open_cards, *called])
+        with translation.override(self._language):
+            frame = [swap for event in history.of_turns(events) for swap in self._show(event, calls)]
+            frame += [*self._card_statuses(calls), *self._changed_regions()]
+        if events:
+            frame.append(swaps.fill("cursor", str(events[-1].seq)))
+        return "".join(frame)
+
+    def _recall(self, events: list[Event]) -> None:
+        """The page already shows the start of this turn."""
+        if events:
+            self._turn = history.Turn(events[0].invocation_id)
+        for event in events:
+            self._turn.count(event)
+        for entry in transcript.entries(events, calls={}, links=self._links):
+            self._speaker = transcript.speaker_of(entry.event)
+            self._open_cards |= {card.id: "" for card in entry.cards if card.response is None}
+
+    def _show(self, event: Event, calls: Mapping[str, ToolCall]) -> Iterator[str]:
+        if event.invocation_id != self._turn.id:
+            self._turn = history.Turn(event.invocation_id)
+            yield swaps.append("log", self._render("chat/turn.html", turn=self._turn))
+        if entries := transcript.entries([event], calls=calls, links=self._links, after=self._speaker):
+            self._open_cards |= {card.id: card.status for card in entries[0].cards}
+            yield self._entry(entries[0])
+        elif event.id in self._drafts:
+            yield self.drop(event.id)
+        for response in event.function_responses:
+            if self._open_cards.pop(response.id, None) is not None:
+                url = self._links.result(event.seq, response.id)
+                card = Card(id=response.id, row=calls.get(response.id), response=response, result_url=url)
+                yield self._card_status(card)
+                yield swaps.fill(f"result-{card.id}", self._render("transcript/card_result.html", card=card))
+        self._turn.count(event)
+        if event.usage or history.is_own_message(event):
+            yield swaps.fill(f"foot-{self._turn.id}", self._render("chat/turn_foot.html", turn=self._turn))
+
+    def _entry(self, entry: transcript.Entry) -> str:
+        draft = self._drafts.pop(entry.event.id, None)
+        if draft and (rest := draft.finish(entry)) is not None:
+            return rest
+        stale = swaps.remove(f"event-{entry.event.id}") if draft else ""
+        entry.continues &= draft is None
+        self._speaker = transcript.speaker_of(entry.event)
+        return stale + swaps.append(f"entries-{self._turn.id}", self._render("chat/entry.html", entry=entry))
+
+    def _card_statuses(self, calls: Mapping[str, ToolCall]) -> Iterator[str]:
+        for call_id, shown in self._open_cards.items():
+            card = Card(id=call_id, row=calls.get(call_id))
+            if card.status != shown:
+                self._open_cards[call_id] = card.status
+                yield self._card_status(card)
+
+    def _card_status(self, card: Card) -> str:
+        return swaps.fill(f"status-{card.id}", self._render("transcript/card_status.html", card=card))
+
+    def _changed_regions(self) -> Iterator[str]:
+        for element_id, html in standing.regions(status_of(self._session_id)).items():
+            if self._regions.get(element_id) != hash(html):
+                self._regions[element_id] = hash(html)
+                yield swaps.fill(element_id, html)
+
+    def _render(self, template: str, **context: Any) -> str:
+        return render_to_string(template, {"session_id": self._session_id, **context})

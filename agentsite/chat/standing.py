@@ -1,0 +1,30 @@
+"""The parts of a session's page that show where it stands now, and not what its log holds."""
+
+from typing import Any
+
+from django.template.loader import render_to_string
+from django.utils.html import escape
+from django.utils.translation import gettext as _
+
+from agentsite.chat import asks
+from agentsite.turns.status import Status
+from runtime.agents.deep import MAX_TODOS, TODOS
+
+
+def regions(status: Status) -> dict[str, str]:
+    """The HTML inside each, by its element's id."""
+    session = status.session
+    context = {"status": status, "session": session, "asks": asks.in_session(session)}
+    todos = _todos(session.state.get(TODOS))
+    done = sum(todo.get("status") == "completed" for todo in todos)
+    return {
+        "title": escape(session.title or _("New session")),
+        "todos": render_to_string("chat/todos.html", {"todos": todos, "done": done}) if todos else "",
+        "standing": render_to_string("chat/standing.html", context),
+    }
+
+
+def _todos(value: Any) -> list[dict[str, Any]]:
+    """Any app may use this key, for anything."""
+    items = value[:MAX_TODOS] if isinstance(value, list) else []
+    return [item for item in items if isinstance(item, dict) and "content" in item]

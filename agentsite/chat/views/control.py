@@ -1,0 +1,45 @@
+from django.http import HttpResponse
+from django.urls import reverse
+from django_htmx.http import HttpResponseClientRedirect
+
+from agentsite.chat.views.base import Request, done, view
+from agentsite.turns import actions
+
+
+@view("POST")
+def stop(request: Request, pk: int) -> HttpResponse:
+    actions.cancel(request.user, pk, seen_turn=request.POST.get("seen_turn") or None)
+    return done()
+
+
+@view("POST")
+def pause(request: Request, pk: int) -> HttpResponse:
+    """A running tool is left to finish: cutting off a write would leave its outcome unknown."""
+    session = actions.own_session(request.user, pk)
+    in_tool = session.calls.filter(open=True, status="started").exists()
+    actions.pause(request.user, pk, "after_tools" if in_tool else "immediate")
+    return done()
+
+
+@view("POST")
+def resume(request: Request, pk: int) -> HttpResponse:
+    actions.resume(request.user, pk)
+    return done()
+
+
+@view("POST")
+def retry(request: Request, pk: int) -> HttpResponse:
+    actions.retry(request.user, pk)
+    return done()
+
+
+@view("POST")
+def rename(request: Request, pk: int) -> HttpResponse:
+    actions.rename(request.user, pk, request.POST.get("title", ""))
+    return done()
+
+
+@view("POST")
+def delete(request: Request, pk: int) -> HttpResponse:
+    actions.delete_session(request.user, pk)
+    return HttpResponseClientRedirect(reverse("home"))

@@ -1,0 +1,79 @@
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.utils.translation import gettext as _
+
+from agentsite.catalog.access import apps_for
+from agentsite.chat import asks, history, sidebar, standing
+from agentsite.chat.views.base import Request, number, plain_text, view
+from agentsite.ledger import models as rows
+from agentsite.rendering.cards import Card
+from agentsite.turns import actions
+from agentsite.turns.status import status_of
+from runtime.parts import FunctionCall, FunctionResponse
+
+SHOWN_ASKS = 50
+
+
+@view("GET", "HEAD")
+def home(request: Request) -> HttpResponse:
+    apps = list(apps_for(request.user))
+    latest = actions.own_sessions(request.user).order_by("-updated_at").values_list("app__name", flat=True)
+    wanted = request.GET.get("app") or latest.first() or "assistant"
+    chosen = next((app for app in apps if app.name == wanted), apps[0] if apps else None)
+    return _page(request, "chat/home.html", apps=apps, chosen=chosen)
+
+
+@view("GET", "HEAD")
+def session(request: Request, pk: int) -> HttpResponse:
+    status = status_of(actions.own_session(request.user, pk).pk)
+    return _page(
+        request,
+        "chat/session.html",
+        session=status.session,
+        session_id=pk,
+        page=history.page(pk, status.session.last_seq),
+        regions=standing.regions(status),
+    )
+
+
+@view("GET")
+def waiting(request: Request) -> HttpResponse:
+    shown = [asks.Ask(approval) for approval in asks.waiting_for(request.user)[:SHOWN_ASKS]]
+    return _page(request, "chat/waiting.html", asks=shown)
+
+
+@view("GET")
+def sessions(request: Request) -> HttpResponse:
+    listing = sidebar.listing(request.user, request.GET.get("search", ""), number(request, "skip"))
+    return render(request, "chat/sessions.html", listing)
+
+
+@view("GET")
+def earlier(request: Request, pk: int) -> HttpResponse:
+    through = min(number(request, "through"), actions.own_session(request.user, pk).last_seq)
+    return render(request, "chat/turns.html", {"session_id": pk, "page": history.page(pk, through)})
+
+
+@view("GET")
+def whole(request: Request, pk: int, seq: int, call_id: str) -> HttpResponse:
+    """The arguments or the result, whichever of the call's that event holds."""
+    events = rows.Event.objects.filter(session=actions.own_session(request.user, pk), seq=seq)
+    for part in (part for row in events for part in row.parsed.content):
+        if isinstance(part, FunctionCall) and part.id == call_id:
+            return plain_text(Card(id=call_id, call=part).arguments.whole)
+        if isinstance(part, FunctionResponse) and part.id == call_id:
+            result = Card(id=call_id, response=part).result
+            assert result
+            return plain_text(result.whole)
+    raise actions.NotFound(_("There is no such tool call."))
+
+
+def _page(request: Request, template: str, **context: Any) -> HttpResponse:
+    frame = {
+        "waiting_count": asks.waiting_for(request.user).count(),
+        "max_upload_bytes": settings.AGENTSITE_MAX_UPLOAD_BYTES,
+    }
+    return render(request, template, sidebar.listing(request.user) | frame | context)

@@ -1,0 +1,57 @@
+// What every page of the chat needs: requests that say why they failed, dialogs, and the sidebar.
+
+const strings = document.body.dataset;
+
+/** In the form that `element` is in, or else above the composer. */
+export function showProblem(element, text) {
+  const place = element.closest("form")?.querySelector(".problem") ?? document.getElementById("problem");
+  if (place) place.textContent = text;
+}
+
+function causeOf(response) {
+  if (!response.status) return strings.unreachable;
+  const type = response.getResponseHeader("Content-Type") ?? "";
+  if (type.startsWith("text/plain")) return response.responseText;
+  return type.startsWith("application/json") ? JSON.parse(response.responseText).detail : strings.failed;
+}
+
+htmx.on("htmx:configRequest", ({ detail }) => {
+  // Signing in again, in any tab, changes the token.
+  detail.headers["X-CSRFToken"] = document.cookie.match(/(?:^|; )csrftoken=(\w+)/)?.[1] ?? strings.csrf;
+  if (detail.verb === "post") showProblem(detail.elt, "");
+});
+
+for (const failure of ["htmx:responseError", "htmx:sendError"]) {
+  htmx.on(failure, ({ detail }) => {
+    if (!detail.elt.matches(".model-notice")) showProblem(detail.elt, causeOf(detail.xhr));
+  });
+}
+
+// A dialog opens when a reply fills it, and closes when its form has been carried out.
+
+htmx.on("htmx:afterSwap", ({ target }) => {
+  if (target.matches("dialog:not([open])")) target.showModal();
+});
+
+htmx.on("htmx:afterRequest", ({ detail }) => {
+  if (detail.xhr.status === 204) detail.elt.closest("dialog")?.close();
+});
+
+document.addEventListener("click", ({ target }) => {
+  target.closest("[data-closes]")?.closest("dialog").close();
+  const opener = target.closest("[data-opens]");
+  if (!opener) return;
+  const dialog = document.getElementById(opener.dataset.opens);
+  const menu = opener.closest(".menu");
+  menu.open = false;
+  menu.querySelector("summary").focus(); // where the focus returns to
+  showProblem(dialog.querySelector("form"), "");
+  dialog.showModal();
+  dialog.querySelector("input")?.select();
+});
+
+const sessions = document.getElementById("sessions");
+sessions.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
+htmx.on(sessions, "htmx:afterSwap", () => {
+  sessions.querySelector(`[href="${location.pathname}"]`)?.setAttribute("aria-current", "page");
+});
