@@ -1,1 +1,5 @@
 """Django imports this at start. Each module named here registers its pages."""
+
+from agentsite.console import activity, budgets  # noqa: F401
+from agentsite.console.approvals import audit  # noqa: F401
+from agentsite.console.sessions import admin  # noqa: F401

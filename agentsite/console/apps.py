@@ -6,6 +6,9 @@ class ConsoleConfig(AppConfig):
     name = "agentsite.console"
     default = True
 
+    def ready(self) -> None:
+        from agentsite.console.approvals import notices  # noqa: F401
+
 
 class AdminConfig(stock.AdminConfig):
     """Makes the console `admin.site`, on which the other apps register."""

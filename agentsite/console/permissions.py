@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 from django.contrib.admin.models import CHANGE, LogEntry
 from django.contrib.auth.models import User
+from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import PermissionDenied
 from django.db.models import Model
 from django.http import HttpRequest
@@ -42,7 +43,15 @@ def operators_only(view: View) -> View:
 
 def log_control(request: HttpRequest, target: Model, what: str) -> None:
     """Note in the admin's log what the visitor did to a row."""
-    LogEntry.objects.log_actions(actor(request).pk, [target], CHANGE, what)  # type: ignore[arg-type]
+    LogEntry.objects.create(
+        user=actor(request),
+        content_type=ContentType.objects.get_for_model(target),
+        object_id=target.pk,
+        # Not a session's title: that is the user's text, and must go when the session does.
+        object_repr=str(getattr(target, "public_id", target))[:200],
+        action_flag=CHANGE,
+        change_message=what,
+    )
 
 
 class StaffMayRead:

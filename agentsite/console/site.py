@@ -1,19 +1,48 @@
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 from django.contrib import admin
-from django.http import HttpRequest
-from django.utils.translation import gettext_lazy as _
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern, URLResolver, path
+from django.utils.module_loading import import_string
+from django_htmx.http import HttpResponseClientRefresh
 
-from agentsite.console.permissions import reads
+from agentsite.console.navigation import sections
+from agentsite.console.permissions import operates, reads
 
 
 class Console(admin.AdminSite):
     site_title = site_header = "agentsite"
-    index_title = _("Settings")
     enable_nav_sidebar = False
 
     def has_permission(self, request: HttpRequest) -> bool:
         return reads(request)
 
     def each_context(self, request: HttpRequest) -> dict[str, Any]:
-        return super().each_context(request)
+        context = super().each_context(request)
+        if not context["has_permission"]:
+            return context
+        return context | {
+            "navigation": sections(request.path, context["available_apps"]),
+            "operates": operates(request),
+        }
+
+    def get_urls(self) -> list[URLResolver | URLPattern]:
+        # Imported late: the pages need this site to exist.
+        pages: list[tuple[str, Callable[..., HttpResponse], str]] = import_string(
+            "agentsite.console.urls.PAGES"
+        )
+        own = [path(route, self._guarded(view), name=name) for route, view, name in pages]
+        return [*own, *super().get_urls()]
+
+    def _guarded(self, view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+        for_staff = self.admin_view(view)
+
+        @wraps(view)
+        def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponse:
+            if "HX-Request" in request.headers and not reads(request):
+                return HttpResponseClientRefresh()  # or htmx would swap the sign-in page into this one
+            return for_staff(request, **kwargs)
+
+        return guarded

@@ -8,6 +8,7 @@ from .email import *
 from .limits import *
 from .logs import *
 from .messaging import *
+from .notices import *
 from .pages import *
 from .security import *
 from .size import *

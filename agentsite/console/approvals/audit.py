@@ -1,0 +1,69 @@
+"""Every request that was ever made, with its decision."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.admin.options import IncorrectLookupParameters
+from django.contrib.admin.utils import unquote
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern, path, reverse
+from django.utils.text import Truncator
+from django.utils.translation import gettext_lazy as _
+
+from agentsite.console.approvals import spreadsheet
+from agentsite.console.approvals.requests import readable
+from agentsite.console.permissions import StaffMayRead
+from agentsite.ledger.models import Approval
+from runtime.storable import to_json
+
+GLIMPSE_CHARS = 60
+
+
+@admin.register(Approval)
+class AuditAdmin(StaffMayRead, admin.ModelAdmin[Approval]):
+    change_list_template = "console/approvals/audit.html"
+    list_display = ["created_at", "tool", "arguments", "username", "app_name", "outcome", "decided_by"]
+    list_filter = ["status", "kind", "created_at", "app_name", "tool", "decided_by"]
+    search_fields = ["username", "decided_by", "tool", "reason", "=session_public_id"]
+    search_help_text = _("Search by user, decider, tool, reason or session id.")
+    ordering = ["-created_at"]
+    list_per_page = 50
+    show_full_result_count = False
+
+    def get_urls(self) -> list[URLPattern]:
+        export = self.admin_site.admin_view(self.export)  # type: ignore[type-var]
+        return [path("export/", export, name="ledger_approval_export"), *super().get_urls()]
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        return super().changelist_view(request, {"title": _("Audit")})
+
+    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        approval = self.get_object(request, unquote(object_id))
+        if approval is None:
+            raise Http404
+        return redirect("admin:console_approval", approval.pk)
+
+    def export(self, request: HttpRequest) -> HttpResponseBase:
+        """All that the list's filters and search match."""
+        try:
+            approvals = self.get_changelist_instance(request).queryset
+        except IncorrectLookupParameters:
+            return redirect(reverse("admin:ledger_approval_changelist", query={"e": 1}))
+        return StreamingHttpResponse(
+            spreadsheet.lines(approvals),
+            content_type="text/csv; charset=utf-8",
+            headers={"Content-Disposition": 'attachment; filename="approvals.csv"'},
+        )
+
+    @admin.display(description=_("arguments"))
+    def arguments(self, approval: Approval) -> str:
+        if not approval.final_args:
+            return ""
+        return Truncator(readable(to_json(approval.final_args)[: GLIMPSE_CHARS + 1])).chars(GLIMPSE_CHARS)
+
+    @admin.display(description=_("status"), ordering="status")
+    def outcome(self, approval: Approval) -> str:
+        return (
+            approval.get_status_display() if approval.edited_args is None else str(_("Approved with an edit"))
+        )

@@ -1,0 +1,61 @@
+import re
+
+from django.core.paginator import Paginator
+from django.db.models import Count
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.utils.safestring import SafeString
+from django.utils.translation import gettext as _
+from django.views.decorators.http import require_safe
+
+from agentsite.console.approvals import requests
+from agentsite.console.pages import page
+from agentsite.console.permissions import actor
+from agentsite.ledger import log
+from agentsite.ledger import models as rows
+from agentsite.rendering import transcript
+from runtime.storable import clean_text
+
+PAGE_SIZE = 25
+CONVERSATION_EVENTS = 20
+
+
+@require_safe
+def inbox(request: HttpRequest) -> HttpResponse:
+    chosen = {name: clean_text(request.GET.get(name, "")) for name in ("kind", "app_name", "tool")}
+    matching = requests.waiting().filter(**{name: value for name, value in chosen.items() if value})
+    if session := re.fullmatch(r"[0-9]{1,18}", request.GET.get("session", "")):
+        matching = matching.filter(session=int(session[0]))
+    ids = matching.order_by("created_at", "pk").values_list("pk", flat=True)
+    shown = Paginator(ids, PAGE_SIZE).get_page(request.GET.get("page"))
+    groups = requests.waiting().values(*chosen).annotate(Count("pk"))
+    choices = {name: sorted({chosen[name], *(group[name] for group in groups)} - {""}) for name in chosen}
+    context = {
+        "title": _("Approvals"),
+        "items": requests.load(actor(request), list(shown)),
+        "page": shown,
+        "chosen": chosen,
+        "is_filtered": any(chosen.values()) or bool(session),
+        "choices": choices,
+        "kinds": [kind for kind in rows.Approval.Kind if kind in choices["kind"]],
+        "next": request.get_full_path(),
+    }
+    return page(request, "console/approvals/inbox.html", context)
+
+
+@require_safe
+def count(request: HttpRequest) -> HttpResponse:
+    return render(request, "console/approvals/count.html")
+
+
+@require_safe
+def conversation(request: HttpRequest, pk: str) -> HttpResponse:
+    return HttpResponse(leading_up_to(get_object_or_404(rows.Approval, pk=pk)))
+
+
+def leading_up_to(approval: rows.Approval) -> SafeString:
+    if approval.session_id is None:
+        return SafeString()
+    earlier = rows.Event.objects.filter(session=approval.session_id, created_at__lte=approval.created_at)
+    last = earlier.order_by("-seq").values_list("seq", flat=True).first() or 0
+    return transcript.render(log.read(approval.session_id, after=last - CONVERSATION_EVENTS, through=last))

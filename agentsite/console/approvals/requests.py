@@ -1,0 +1,84 @@
+"""Approvals as the console shows them."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.db.models import Exists, OuterRef, Subquery
+from django.db.models.functions import Left
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from agentsite.ledger import models as rows
+from agentsite.ledger.models.approvals import ApprovalQuerySet
+from agentsite.rendering.cards import as_text
+
+MESSAGE_CHARS = 300
+
+
+def waiting() -> ApprovalQuerySet:
+    """What is asked of the chatting user is answered in the chat, so it is left out."""
+    return rows.Approval.objects.waiting().exclude(deciders="user")
+
+
+def readable(value: Any) -> str:
+    """With invisible characters spelled out, so that none can hide or reorder what is approved."""
+    text = as_text(value)
+    hidden = {char for char in set(text) - set("\n\t") if unicodedata.category(char) in ("Cc", "Cf")}
+    return text.translate({ord(char): f"⟨U+{ord(char):04X}⟩" for char in hidden})
+
+
+@dataclass(frozen=True)
+class Request:
+    approval: rows.Approval
+    decidable: bool  # by the visitor, as far as its policy goes
+    message: str  # the last one before it was asked
+    late_result: Any
+
+    @property
+    def is_open(self) -> bool:
+        expires_at = self.approval.expires_at
+        return self.approval.status == "pending" and not (expires_at and expires_at <= timezone.now())
+
+    @cached_property
+    def arguments(self) -> list[tuple[str, str]]:
+        return _pairs(self.approval.args)
+
+    @property
+    def edited_arguments(self) -> list[tuple[str, str]]:
+        return _pairs(self.approval.edited_args)
+
+    @property
+    def who_decides(self) -> str:
+        approval = self.approval
+        if approval.deciders == "user":
+            return _("The user decides this in the chat.")
+        if group := approval.deciders.partition("group:")[2]:
+            who = _("A member of the group %(group)s decides this.") % {"group": group}
+        else:
+            who = _("An operator decides this.")
+        return who if approval.allow_self else who + " " + _("The one who asked may not.")
+
+
+def load(visitor: User, ids: Sequence[str]) -> list[Request]:
+    """Oldest first."""
+    messages = rows.Event.objects.filter(
+        session=OuterRef("session"), kind="message", created_at__lte=OuterRef("created_at")
+    )
+    call = rows.ToolCall.objects.filter(session=OuterRef("session"), call_id=OuterRef("call_id"))
+    found = rows.Approval.objects.filter(pk__in=ids).annotate(
+        decidable=Exists(rows.Approval.objects.decidable_by(visitor).filter(pk__in=ids, pk=OuterRef("pk"))),
+        message=Left(Subquery(messages.order_by("-seq").values("text")[:1]), MESSAGE_CHARS + 1),
+        late_result=Subquery(call.values("late_result")),
+    )
+    return [
+        Request(row, row.decidable, row.message or "", row.late_result)
+        for row in found.order_by("created_at", "pk")
+    ]
+
+
+def _pairs(args: dict[str, Any] | None) -> list[tuple[str, str]]:
+    return [(readable(name), readable(value)) for name, value in (args or {}).items()]

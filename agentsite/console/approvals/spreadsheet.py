@@ -1,0 +1,53 @@
+"""The audit as CSV that a spreadsheet opens as text, whatever a user or a model wrote."""
+
+import csv
+import io
+import unicodedata
+from collections.abc import AsyncIterator, Iterable
+from datetime import datetime
+
+from django.db.models import QuerySet
+
+from agentsite.ledger.models import Approval
+from runtime.storable import to_json
+
+COLUMNS = {
+    "id": "id",
+    "kind": "kind",
+    "asked_at": "created_at",
+    "asked_by": "username",
+    "app": "app_name",
+    "session": "session_public_id",
+    "agent_path": "run_path",
+    "tool": "tool",
+    "arguments": "args",
+    "edited_arguments": "edited_args",
+    "status": "status",
+    "decided_by": "decided_by",
+    "decided_at": "decided_at",
+    "reason": "reason",
+    "result": "result",
+}
+
+
+async def lines(approvals: QuerySet[Approval]) -> AsyncIterator[str]:
+    yield "\ufeff" + _line(COLUMNS)  # without the mark, Excel does not read UTF-8
+    async for approval in approvals.aiterator(chunk_size=500):
+        yield _line(getattr(approval, field) for field in COLUMNS.values())
+
+
+def _line(values: Iterable[object]) -> str:
+    line = io.StringIO()
+    csv.writer(line, quoting=csv.QUOTE_ALL).writerow(map(_cell, values))
+    return line.getvalue()
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="seconds")
+    text = value if isinstance(value, str) else to_json(value)
+    # Spreadsheets skip leading blanks, and some take full-width signs for the plain ones.
+    first = unicodedata.normalize("NFKC", text.lstrip()[:1])
+    return f"'{text}" if first.startswith(("=", "+", "-", "@")) else text

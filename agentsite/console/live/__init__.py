@@ -1,0 +1,1 @@
+"""Turns under way: watching them, and their controls."""

@@ -1,0 +1,45 @@
+"""The sidebar: the console's own pages, then whatever else the visitor may open."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.urls import NoReverseMatch, reverse
+from django.utils.translation import gettext_lazy as _
+
+_PAGES = {
+    "index": _("Dashboard"),
+    "console_inbox": _("Approvals"),
+    "console_live": _("Live turns"),
+    "ledger_session_changelist": _("Sessions"),
+    "ledger_approval_changelist": _("Audit"),
+    "ledger_budget_changelist": _("Budgets"),
+    "admin_logentry_changelist": _("Activity"),
+}
+
+
+@dataclass(slots=True)
+class Link:
+    label: str
+    url: str
+    name: str = ""
+    current: bool = False
+
+
+def sections(path: str, apps: list[dict[str, Any]]) -> list[tuple[str, list[Link]]]:
+    """Headings with their links. `apps` is the admin's app list."""
+    own = []
+    for name, label in _PAGES.items():
+        try:
+            own.append(Link(str(label), reverse(f"admin:{name}"), name))
+        except NoReverseMatch:
+            continue
+    listed = {None, *(link.url for link in own)}
+    found = [("", own)]
+    for app in apps:
+        models = [model for model in app["models"] if model["admin_url"] not in listed]
+        if models:
+            found.append((app["name"], [Link(model["name"], model["admin_url"]) for model in models]))
+    for _heading, links in found:
+        for link in links:
+            link.current = path == link.url if link.name == "index" else path.startswith(link.url)
+    return found

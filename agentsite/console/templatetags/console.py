@@ -1,0 +1,21 @@
+from django import template
+
+from agentsite.console.approvals import requests
+from agentsite.ledger import models as rows
+from agentsite.turns.status import Status, status_of
+from runtime.events import new_id
+
+register = template.Library()
+
+register.filter(requests.readable)
+register.simple_tag(new_id)
+
+
+@register.simple_tag
+def waiting_count() -> int:
+    return requests.waiting().count()
+
+
+@register.simple_tag
+def session_status(session: rows.Session) -> Status:
+    return status_of(session.pk)
