@@ -6,6 +6,6 @@ class ChatConfig(AppConfig):
     name = "agentsite.chat"
 
     def ready(self) -> None:
-        from agentsite.chat.live import sign_in
+        from agentsite.rendering import sign_in
 
         user_logged_out.connect(sign_in.announce_end)

@@ -5,7 +5,7 @@ from html import escape
 
 from django.template.loader import render_to_string
 
-from agentsite.chat.live import swaps
+from agentsite.rendering import swaps
 from agentsite.rendering.growing import Growing
 from agentsite.rendering.transcript import Entry
 from agentsite.turns.following import Piece

@@ -11,10 +11,9 @@ from django.utils import translation
 
 from agentsite.chat import history, standing
 from agentsite.chat.links import SessionLinks
-from agentsite.chat.live import swaps
 from agentsite.chat.live.draft import Draft
 from agentsite.ledger import models as rows
-from agentsite.rendering import transcript
+from agentsite.rendering import swaps, transcript
 from agentsite.rendering.cards import Card
 from agentsite.turns.following import Piece
 from agentsite.turns.status import status_of
@@ -25,6 +24,7 @@ from runtime.events import Event
 class Mirror:
     def __init__(self, session: rows.Session, after: int, language: str) -> None:
         self._session_id = session.pk
+        self._cursor = after
         self._language = language
         self._links = SessionLinks(session.pk)
         self._turn = history.Turn("")
@@ -51,13 +51,14 @@ class Mirror:
 
     def advance(self, events: list[Event]) -> str:
         """Show these events, and where the session stands now."""
+        self._cursor = events[-1].seq if events else self._cursor
         called = [call.id for event in events for call in event.function_calls]
         calls = history.calls_by_id(self._session_id, [*self._open_cards, *called])
         with translation.override(self._language):
             frame = [swap for event in history.of_turns(events) for swap in self._show(event, calls)]
             frame += [*self._card_statuses(calls), *self._changed_regions()]
         if events:
-            frame.append(swaps.fill("cursor", str(events[-1].seq)))
+            frame.append(swaps.fill("cursor", str(self._cursor)))
         return "".join(frame)
 
     def _recall(self, events: list[Event]) -> None:
@@ -109,7 +110,10 @@ class Mirror:
         return swaps.fill(f"status-{card.id}", self._render("transcript/card_status.html", card=card))
 
     def _changed_regions(self) -> Iterator[str]:
-        for element_id, html in standing.regions(status_of(self._session_id)).items():
+        status = status_of(self._session_id)
+        if status.state == "idle" and status.session.last_seq > self._cursor:
+            return  # the turn's end is on its way, and must be shown first
+        for element_id, html in standing.regions(status).items():
             if self._regions.get(element_id) != hash(html):
                 self._regions[element_id] = hash(html)
                 yield swaps.fill(element_id, html)

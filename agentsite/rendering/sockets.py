@@ -1,0 +1,118 @@
+"""Relays a session to an open page, for as long as its visitor is signed in."""
+
+import asyncio
+import logging
+import time
+from typing import Protocol
+
+from channels.generic.websocket import AsyncWebsocketConsumer
+from django.conf import settings
+from django.http import QueryDict
+
+from agentsite.ledger import database
+from agentsite.rendering import sign_in
+from agentsite.turns import actions, broadcast, loop
+from agentsite.turns.following import PAGE, Changed, Dropped, Piece, follow
+from runtime.errors import SessionNotFound
+from runtime.events import Event
+
+logger = logging.getLogger(__name__)
+
+SIGNED_OUT, NOT_FOUND, BAD_CURSOR, TRY_AGAIN = 4401, 4404, 4409, 4503
+TRUST_SECONDS = 10  # nothing is sent on a sign-in that was last checked longer ago
+
+
+class Closing(Exception):
+    def __init__(self, code: int) -> None:
+        self.code = code
+
+
+class View(Protocol):
+    """What one open page shows. Each method returns the swaps that bring it up to date."""
+
+    def advance(self, events: list[Event]) -> str:
+        """Runs off the event loop. With no events, something other than the log may have changed."""
+
+    async def add(self, piece: Piece) -> str: ...
+
+    def drop(self, reply_id: str) -> str: ...
+
+
+class SessionSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
+    channel_layer_alias = None  # the process has one channel for all its sockets
+    _serving: asyncio.Task[None] | None = None
+
+    def open_view(self) -> tuple[View, int]:
+        """Check access. Returns the page's view, and the number of the last event that it shows."""
+        raise NotImplementedError
+
+    def is_still_welcome(self) -> bool:
+        return sign_in.is_valid(self._cookie)
+
+    @property
+    def query(self) -> QueryDict:
+        return QueryDict(self.scope["query_string"])
+
+    @property
+    def language(self) -> str:
+        asked = self.query.get("language", "")
+        return asked if asked in dict(settings.LANGUAGES) else settings.LANGUAGE_CODE
+
+    async def __call__(self, *arguments: object) -> None:
+        try:
+            await super().__call__(*arguments)
+        finally:  # `disconnect` is not called if the server cancels the consumer
+            if self._serving:
+                self._serving.cancel()
+
+    async def connect(self) -> None:
+        self.session_id: int = self.scope["url_route"]["kwargs"]["pk"]
+        self._cookie: str = self.scope["session"].session_key
+        self._checked_at = time.monotonic()
+        await self.accept()
+        self._serving = loop.spawn(self._serve())
+
+    async def _serve(self) -> None:
+        group = sign_in.group(self._cookie)
+        try:
+            await broadcast.listen(group, self._signed_out)
+            await self._relay()
+        except Closing as closing:
+            await self.close(closing.code)
+        except (SessionNotFound, actions.NotFound):
+            await self.close(NOT_FOUND)
+        except Exception as error:
+            if not isinstance(error, database.OUTAGES):
+                logger.exception("The socket of session %s failed.", self.session_id)
+            await self.close(TRY_AGAIN)
+        finally:
+            broadcast.forget(group, self._signed_out)
+
+    def _signed_out(self, message: broadcast.Message) -> None:
+        loop.spawn(self.close(SIGNED_OUT))
+
+    async def _relay(self) -> None:
+        view, after = await database.run(self.open_view)
+        events: list[Event] = []  # those of one step go in one frame
+        async with follow(self.session_id, after) as updates:
+            async for update in updates:
+                if isinstance(update, Event):
+                    events.append(update)
+                    if len(events) < PAGE:
+                        continue
+                if isinstance(update, Changed) or (events and not isinstance(update, Dropped)):
+                    await self._send_frame(await database.run(view.advance, events))
+                    events = []
+                if isinstance(update, Piece):
+                    await self._send_frame(await view.add(update))
+                elif isinstance(update, Dropped):
+                    await self._send_frame(view.drop(update.id))
+
+    async def _send_frame(self, frame: str) -> None:
+        if not frame:
+            return
+        if time.monotonic() - self._checked_at > TRUST_SECONDS:
+            if not await database.run(self.is_still_welcome):
+                raise Closing(SIGNED_OUT)
+            self._checked_at = time.monotonic()
+        await self.send(frame)
