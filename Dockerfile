@@ -1,6 +1,11 @@
-FROM python:3.11-slim
+FROM python:3.11-slim-trixie
 
 ENV PIP_NO_CACHE_DIR=1 PYTHONUNBUFFERED=1 AGENTSITE_DATA_DIR=/data
+
+# For backups. Its version must not be older than the server's in compose.yaml.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends postgresql-client-17 \
+    && rm -r /var/lib/apt/lists/*
 
 COPY requirements/base.txt /source/requirements/
 RUN pip install --no-deps --requirement /source/requirements/base.txt

@@ -9,10 +9,10 @@ from tests.support.waiting import wait_until
 
 
 class Session:
-    def __init__(self, api, user="owner", **fields):
+    def __init__(self, api, user="owner", *, existing=None, **fields):
         self.api, self.user = api, user
         sessions = f"/api/apps/bank/users/{user}/sessions"
-        self.id = api.post(sessions, json=fields).raise_for_status().json()["id"]
+        self.id = existing or api.post(sessions, json=fields).raise_for_status().json()["id"]
         self.url = f"{sessions}/{self.id}"
 
     def get(self, route="", **params):

@@ -2,9 +2,12 @@
 
 import socket
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 import pytest
 
+from tests.support.bank import AGENTS_DIR
+from tests.support.provider import FakeProvider
 from tests.support.site import Site, Template
 
 _open_sites = []
@@ -46,6 +49,13 @@ def make_site(site_factory):
     """`make_site(**options)` starts a site that lasts for this test."""
     with ExitStack() as stack:
         yield lambda **options: stack.enter_context(site_factory(**options))
+
+
+@pytest.fixture
+def make_bank(make_site):
+    """`make_site`, with the test app "bank" and a model."""
+    with FakeProvider() as provider:
+        yield partial(make_site, provider_url=provider.base_url, agents_dir=AGENTS_DIR)
 
 
 @pytest.fixture(scope="session")

@@ -3,16 +3,14 @@ import subprocess
 
 import pytest
 
-from tests.support.bank import AGENTS_DIR, Effects
-from tests.support.provider import FakeProvider
+from tests.support.bank import Effects
 
 pytestmark = pytest.mark.embedded_only
 
 
 @pytest.fixture
-def site(make_site):
-    with FakeProvider() as provider:
-        yield make_site(provider_url=provider.base_url, agents_dir=AGENTS_DIR, start=False)
+def site(make_bank):
+    return make_bank(start=False)
 
 
 def chat(site):

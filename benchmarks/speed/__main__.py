@@ -1,0 +1,23 @@
+"""python -m benchmarks.speed [NAME ...]: the figures of docs/performance.md. Run nothing else meanwhile."""
+
+import argparse
+import asyncio
+
+from benchmarks.speed.peers import history, turns
+from benchmarks.speed.pieces import pieces
+from benchmarks.speed.servers import bench
+from benchmarks.speed.soak import soak
+from benchmarks.speed.sockets import idle, streams
+
+MEASURES = {measure.__name__: measure for measure in (turns, history, pieces, streams, idle, soak)}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(MEASURES)}; by default, all")
+names = parser.parse_args().names or MEASURES
+if unknown := set(names) - MEASURES.keys():
+    parser.error(f"there is no measure {unknown.pop()!r}")
+
+with bench() as shared:
+    for name in names:
+        print(f"{name}: {MEASURES[name].__doc__}", flush=True)
+        asyncio.run(MEASURES[name](shared))

@@ -1,0 +1,108 @@
+"""Chat pages' websockets: many that stream, and more that sit idle."""
+
+import asyncio
+import re
+import time
+from statistics import median, quantiles
+
+import aiohttp
+import psutil
+
+from benchmarks.speed.client import Session, new_http
+from benchmarks.speed.report import judge, show
+from benchmarks.speed.servers import Bench, Server, cpu_seconds, megabytes
+
+CHATS, PIECES_A_SECOND, SECONDS = 200, 20, 30
+ARRIVAL_SECONDS = 5
+PIECES = PIECES_A_SECOND * SECONDS
+STAMP = re.compile(r"(\d+)at(\d+\.\d{3})")
+
+SOCKETS, APPROVALS = 2_000, 10_000
+AT_ONCE = 50
+
+Page = asyncio.Task[list[float]]
+
+
+async def streams(bench: Bench) -> None:
+    """200 chats that each stream 20 pieces a second."""
+
+    async def chat(number: int, session: Session, page: Page) -> list[float]:
+        await asyncio.sleep(number / CHATS * ARRIVAL_SECONDS)
+        await session.post("/messages", {"text": f"clock {PIECES} {1 / PIECES_A_SECOND}"})
+        return await page
+
+    with bench.agentsite() as server:
+        async with new_http() as http:
+            await (await Session.create(http, server)).tool_turn()  # to warm up
+            sessions = [await Session.create(http, server, number) for number in range(CHATS)]
+            pages, pids = await _open_pages(sessions), server.processes.values()
+            began, cpu_before = time.perf_counter(), cpu_seconds(pids)
+            chats = await asyncio.gather(*map(chat, range(CHATS), sessions, pages))
+            seconds = time.perf_counter() - began
+            cores = (cpu_seconds(pids) - cpu_before) / seconds
+    delays = [delay for each in chats for delay in each]
+    lost, p99 = CHATS * PIECES - len(delays), quantiles(delays, n=100)[-1]
+    show("pieces sent, and seconds from first to last", f"{CHATS * PIECES:,} in {seconds:.1f}")
+    show("model to client: median and longest (ms)", f"{median(delays):.0f} and {max(delays):.0f}")
+    show("cores that our processes used", f"{cores:.2f}")
+    judge("none lost, and p99 under 500 ms", f"{lost} lost, {p99:.0f} ms", not lost and p99 < 500)
+
+
+async def idle(bench: Bench) -> None:
+    """2,000 open sockets and 10,000 waiting approvals."""
+
+    async def ask(first: int) -> None:
+        for number in range(first, APPROVALS, AT_ONCE):
+            sessions.append(session := await Session.create(http, server, number, app="gated"))
+            await session.run('call pay {"amount": 1}')
+
+    sessions: list[Session] = []
+    with bench.agentsite() as server:
+        async with new_http() as http:
+            await asyncio.gather(*map(ask, range(AT_ONCE)))
+            pages = await _open_pages(sessions[:SOCKETS])
+            cpu_before = cpu_seconds(server.processes.values())
+            _, still_open = await asyncio.wait(pages, timeout=SECONDS)
+            cores = (cpu_seconds(server.processes.values()) - cpu_before) / SECONDS
+            [(waiting,)] = server.query("SELECT count(*) FROM ledger_approval WHERE status = 'pending'")
+            show("open sockets, and waiting approvals", f"{len(still_open):,} and {waiting:,}")
+            show("cores that our processes used meanwhile", f"{cores:.2f}")
+            _judge_footprint(server)
+            if (len(still_open), waiting) != (SOCKETS, APPROVALS):
+                raise AssertionError("Some sockets closed, or some calls do not wait.")
+
+
+def _judge_footprint(server: Server) -> None:
+    sizes = {role: megabytes(pid) for role, pid in server.processes.items()}
+    threads = {role: psutil.Process(pid).num_threads() for role, pid in server.processes.items()}
+    for role in server.processes:
+        show(f"{role}: MB and threads", f"{sizes[role]:.0f} and {threads[role]}")
+    show("database connections", server.connections())
+    judge("all our processes under 600 MB", f"{sum(sizes.values()):.0f} MB", sum(sizes.values()) < 600)
+
+
+async def _open_pages(sessions: list[Session]) -> list[Page]:
+    numbers = dict(sessions[0].server.query("SELECT public_id, id FROM ledger_session"))
+    pages = []
+    for session in sessions:
+        site = session.server.url
+        headers = {"Origin": site, "Cookie": f"sessionid={session.user.cookie}"}
+        socket = await session.http.ws_connect(
+            f"{site}/sessions/{numbers[session.id]}/socket/", headers=headers
+        )
+        await socket.receive_str()
+        pages.append(asyncio.create_task(_delays(socket)))
+    return pages
+
+
+async def _delays(socket: aiohttp.ClientWebSocketResponse) -> list[float]:
+    """Read until a reply is complete. For each piece, the milliseconds from the model to its first showing."""
+    delays: dict[str, float] = {}
+    async with socket:
+        async for frame in socket:
+            now = time.time()
+            for number, sent_at in STAMP.findall(frame.data):
+                delays.setdefault(number, (now - float(sent_at)) * 1000)
+            if delays and 'data-state="idle"' in frame.data:
+                break
+    return list(delays.values())

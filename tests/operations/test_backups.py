@@ -1,0 +1,41 @@
+import stat
+
+import pytest
+
+from tests.api.client import Session
+from tests.support.bank import Effects
+
+
+def test_a_backup_of_a_running_site_restores_whole(make_bank, tmp_path):
+    old, file = make_bank(), tmp_path / "site.zip"
+    waiting, working = Session(old.api()), Session(old.api())
+    waiting.post("/artifacts", filename="notes.txt", artifact={"text": "keep me"})
+    waiting.run('call pay {"amount": 5}')
+    working.send('call slow_look {"gate": "g"}')
+    working.reaches("running")
+    before, cookies = waiting.get(), old.cookies("owner")
+
+    old.command("backup", file)
+    assert "not empty" in old.command("restore", file, check=False).stderr
+    assert "exists already" in old.command("backup", file, check=False).stderr
+    new = make_bank(empty=True, start=False, env={"AGENTSITE_LEASE_SECONDS": 3})
+    assert "paused (1)" in new.command("restore", file).stdout
+    new.tokens = old.tokens
+    waiting.api = working.api = new.start().api()
+
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600
+    assert waiting.get() == before
+    assert waiting.get("/artifacts/notes.txt") == {"text": "keep me"}
+    assert new.client().get("/", headers={"Cookie": f"sessionid={cookies['sessionid']}"}).status_code == 200
+    working.reaches("paused")
+    assert Effects(new.data_dir).runs() == []
+
+
+@pytest.mark.embedded_only
+def test_a_file_that_is_not_a_backup_changes_nothing(make_site, tmp_path):
+    site, file = make_site(empty=True, start=False), tmp_path / "site.zip"
+    file.write_bytes(b"PK and then nothing")
+
+    assert "not a whole agentsite backup" in site.command("restore", file, check=False).stderr
+    assert "No such file" in site.command("restore", tmp_path / "none.zip", check=False).stderr
+    assert site.query("SELECT name FROM sqlite_master") == []
