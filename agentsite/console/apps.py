@@ -8,6 +8,7 @@ class ConsoleConfig(AppConfig):
 
     def ready(self) -> None:
         from agentsite.console.approvals import notices  # noqa: F401
+        from agentsite.console.dashboard import totals  # noqa: F401
 
 
 class AdminConfig(stock.AdminConfig):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
 _PAGES = {
@@ -27,12 +27,7 @@ class Link:
 
 def sections(path: str, apps: list[dict[str, Any]]) -> list[tuple[str, list[Link]]]:
     """Headings with their links. `apps` is the admin's app list."""
-    own = []
-    for name, label in _PAGES.items():
-        try:
-            own.append(Link(str(label), reverse(f"admin:{name}"), name))
-        except NoReverseMatch:
-            continue
+    own = [Link(str(label), reverse(f"admin:{name}"), name) for name, label in _PAGES.items()]
     listed = {None, *(link.url for link in own)}
     found = [("", own)]
     for app in apps:

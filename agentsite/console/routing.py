@@ -1,3 +1,5 @@
-from django.urls import URLPattern
+from django.urls import URLPattern, path
 
-websocket_urlpatterns: list[URLPattern] = []
+from agentsite.console.live.watching import WatchSocket
+
+websocket_urlpatterns: list[URLPattern] = [path("admin/live/<int:pk>/socket/", WatchSocket.as_asgi())]

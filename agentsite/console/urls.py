@@ -1,14 +1,21 @@
 """The console's own pages. The site guards each, and names it `admin:NAME`."""
 
 from agentsite.console.approvals import deciding, inbox
+from agentsite.console.dashboard import page as dashboard
 from agentsite.console.live import controls
+from agentsite.console.live import pages as live
 
 PAGES = [
+    ("", dashboard.dashboard, "index"),
+    ("now/", dashboard.present, "console_present"),
     ("approvals/", inbox.inbox, "console_inbox"),
     ("approvals/count/", inbox.count, "console_count"),
     ("approvals/several/", deciding.decide_several, "console_decide_several"),
     ("approvals/<slug:pk>/", deciding.approval, "console_approval"),
     ("approvals/<slug:pk>/conversation/", inbox.conversation, "console_conversation"),
+    ("live/", live.turns, "console_live"),
+    ("live/apps/<int:pk>/", live.pause_app, "console_pause_app"),
+    ("live/<int:pk>/", live.watch, "console_watch"),
     ("live/<int:pk>/state/", controls.state, "console_state"),
     ("live/<int:pk>/control/", controls.control, "console_control"),
 ]

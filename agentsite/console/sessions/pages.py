@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
-from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import get_object_or_404
 from django.urls import reverse
 
+from agentsite.console.pages import page
 from agentsite.ledger import models as rows
 from agentsite.rendering import transcript
 from runtime.events import Event
@@ -17,29 +17,20 @@ def session_or_404(pk: int) -> rows.Session:
     return get_object_or_404(rows.Session.objects.select_related("app", "user"), pk=pk)
 
 
-def url(page: str, *args: int, **query: Any) -> str:
-    return reverse(f"admin:ledger_session_{page}", args=args, query=query)
+def url(name: str, /, *args: int, **query: Any) -> str:
+    return reverse(f"admin:ledger_session_{name}", args=args, query=query)
 
 
 def show(
-    request: HttpRequest, page: str, title: object, /, *, status: int = 200, **context: Any
+    request: HttpRequest, name: str, title: object, /, *, status: int = 200, **context: Any
 ) -> HttpResponse:
-    shared = admin.site.each_context(request) | {"title": title, "shown": page}
-    return render(request, f"console/sessions/{page}.html", shared | context, status=status)
+    return page(request, f"console/sessions/{name}.html", {"title": title, "shown": name} | context, status)
 
 
 def calls_in(session: rows.Session, events: Iterable[Event]) -> dict[str, rows.ToolCall]:
     """The rows of the calls that these events make or answer."""
     ids = {part.id for event in events for part in (*event.function_calls, *event.function_responses)}
     return {row.call_id: row for row in session.calls.filter(call_id__in=ids)}
-
-
-def duration(seconds: float) -> str:
-    if seconds < 1:
-        return f"{max(seconds, 0) * 1000:.0f} ms"
-    if seconds < 120:
-        return f"{seconds:.1f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
 class Links(transcript.Links):

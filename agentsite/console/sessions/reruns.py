@@ -86,7 +86,7 @@ def stop(request: HttpRequest, pk: int, rerun_id: int) -> HttpResponse:
     except actions.Refused as refusal:
         messages.error(request, str(refusal))
     else:
-        log_control(request, session, f"Stopped re-run {rerun.pk}.")
+        log_control(request, session, _("Stopped re-run %(number)d.") % {"number": rerun.pk})
     return redirect(url("rerun", pk, rerun.pk))
 
 
@@ -100,7 +100,7 @@ def _start(request: HttpRequest, session: rows.Session) -> HttpResponse:
     except actions.Refused as refusal:
         form.add_error(None, str(refusal))
         return _list(request, session, form, status=refusal.status)
-    log_control(request, session, f"Started re-run {rerun.pk}.")
+    log_control(request, session, _("Started re-run %(number)d.") % {"number": rerun.pk})
     return redirect(url("rerun", session.pk, rerun.pk))
 
 

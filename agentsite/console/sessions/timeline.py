@@ -16,8 +16,9 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
 from agentsite.console.permissions import actor, log_control, operators_only
-from agentsite.console.sessions.pages import calls_in, duration, session_or_404, show, url
+from agentsite.console.sessions.pages import calls_in, session_or_404, show, url
 from agentsite.console.sessions.waterfall import Bar, waterfall
+from agentsite.console.units import duration
 from agentsite.ledger import artifacts
 from agentsite.ledger import models as rows
 from agentsite.rendering.cards import STATUS_LABELS, Excerpt, as_text
@@ -110,7 +111,7 @@ def fork(request: HttpRequest, pk: int) -> HttpResponse:
     except actions.Refused as refusal:
         messages.error(request, str(refusal))
         return redirect(url("change", pk))
-    log_control(request, session, f"Forked after event {copy.last_seq}, as session {copy.public_id}.")
+    log_control(request, session, _("Forked as session %(id)s.") % {"id": copy.public_id})
     messages.success(request, _("This fork is yours. Go on with it in the chat; its tools run for real."))
     return redirect(url("change", copy.pk))
 

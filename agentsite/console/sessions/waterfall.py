@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from agentsite.console.sessions.pages import duration
+from agentsite.console.units import duration
 from agentsite.ledger import models as rows
 
 DEEPEST = 6  # that the stylesheet indents

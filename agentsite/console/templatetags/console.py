@@ -1,5 +1,6 @@
 from django import template
 
+from agentsite.console import units
 from agentsite.console.approvals import requests
 from agentsite.ledger import models as rows
 from agentsite.turns.status import Status, status_of
@@ -8,6 +9,8 @@ from runtime.events import new_id
 register = template.Library()
 
 register.filter(requests.readable)
+register.filter(units.money)
+register.filter(units.seconds)
 register.simple_tag(new_id)
 
 

@@ -1,0 +1,77 @@
+from collections import defaultdict
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import Count, Min, Q
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+from django.utils.translation import gettext as _
+from django.views.decorators.http import require_safe
+
+from agentsite.catalog.models import App
+from agentsite.console.approvals import requests
+from agentsite.console.dashboard import totals
+from agentsite.console.dashboard.charts import charts
+from agentsite.console.dashboard.totals import Figures
+from agentsite.console.live import work
+from agentsite.console.models import DayTotal
+from agentsite.console.pages import page
+from agentsite.ledger import models as rows
+from agentsite.turns.models import Worker
+
+PERIODS = {str(days): days for days in (7, 30, totals.LONGEST_DAYS)}
+LISTED_WORKERS = 20
+
+
+@require_safe
+def dashboard(request: HttpRequest) -> HttpResponse:
+    length, today = PERIODS.get(request.GET.get("days", ""), 30), timezone.localdate()
+    days = [today - timedelta(days=back) for back in reversed(range(length))]
+    everything = totals.since(days[0])
+    app, model = request.GET.get("app", ""), request.GET.get("model", "")
+    chosen = [total for total in everything if app in ("", total.app) and model in ("", total.model)]
+    by_day = _grouped(chosen, "day")
+    context = {
+        "title": _("Dashboard"),
+        "periods": PERIODS.values(),
+        "chosen": {"days": length, "app": app, "model": model},
+        "apps": sorted({app, *(total.app for total in everything)} - {""}),
+        "models": sorted({model, *(total.model for total in everything)} - {""}),
+        "charts": charts({day: by_day.get(day) or Figures.of([]) for day in days}, Figures.of(chosen)),
+        "tables": [
+            (_("App"), _grouped(chosen, "app").items()),
+            (_("Model"), _grouped(chosen, "model").items()),
+        ],
+    }
+    return page(request, "console/dashboard/page.html", context | _present())
+
+
+@require_safe
+def present(request: HttpRequest) -> HttpResponse:
+    return render(request, "console/dashboard/present.html", _present())
+
+
+def _present() -> dict[str, Any]:
+    now = timezone.now()
+    failed = rows.Session.objects.filter(turn_status="failed", updated_at__gt=now - timedelta(days=1))
+    spent = (budget for budget in rows.Budget.objects.filter(spent__gt=0) if budget.as_of(now).left <= 0)
+    return {
+        "waiting": requests.waiting().aggregate(
+            total=Count("pk"), unknown=Count("pk", filter=Q(kind="unknown_outcome")), since=Min("created_at")
+        ),
+        "failed": failed.count(),
+        "spent_budgets": sum(1 for _budget in spent),
+        "paused_apps": App.objects.filter(paused=True).count(),
+        "work": work.counts(),
+        "workers": Worker.objects.live().order_by("started_at")[:LISTED_WORKERS],
+    }
+
+
+def _grouped(day_totals: list[DayTotal], field: str) -> dict[Any, Figures]:
+    """The busiest first."""
+    groups = defaultdict(list)
+    for total in day_totals:
+        groups[getattr(total, field)].append(total)
+    summed = ((key, Figures.of(group)) for key, group in groups.items())
+    return dict(sorted(summed, key=lambda pair: -pair[1].turns))

@@ -1,0 +1,93 @@
+"""The socket on which staff watch any session. Each connection starts afresh from the end of the log."""
+
+from collections.abc import Iterator, Mapping
+from html import escape
+
+from django.template.loader import render_to_string
+from django.utils import translation
+
+from agentsite.accounts import roles
+from agentsite.console.sessions.pages import Links
+from agentsite.ledger import locking
+from agentsite.ledger import models as rows
+from agentsite.rendering import swaps, transcript
+from agentsite.rendering.cards import Card
+from agentsite.rendering.sockets import SIGNED_OUT, Closing, SessionSocket
+from agentsite.turns.following import Piece
+from agentsite.turns.status import status_of
+from runtime.calls import ToolCall
+from runtime.events import Event
+
+TAIL_EVENTS = 40
+
+
+class WatchSocket(SessionSocket):
+    def open_view(self) -> tuple["Watch", int]:
+        visitor = self.scope["user"]
+        if not roles.is_staff_member(visitor):
+            raise Closing(SIGNED_OUT)
+        session = locking.one(rows.Session.objects.all(), self.session_id)
+        watch = Watch(session, self.language, operates=roles.is_operator(visitor))
+        return watch, max(session.last_seq - TAIL_EVENTS, 0)
+
+    def is_still_welcome(self) -> bool:
+        return super().is_still_welcome() and roles.is_staff_member(self.scope["user"])
+
+
+class Watch:
+    """A reply in progress is shown as the model writes it, and is formatted once it is stored."""
+
+    def __init__(self, session: rows.Session, language: str, *, operates: bool) -> None:
+        self._session, self._language, self._operates = session, language, operates
+        self._links = Links(session)
+        self._speaker: transcript.Speaker | None = None
+        self._drafts: set[str] = set()
+        self._unanswered: set[str] = set()  # ids of calls
+        self._state = ""
+
+    async def add(self, piece: Piece) -> str:
+        begun = ""
+        if piece.id not in self._drafts:
+            self._drafts.add(piece.id)
+            begun = swaps.append("drafts", render_to_string("console/live/draft.html", {"piece": piece}))
+        thought = swaps.append(f"thought-{piece.id}", escape(piece.thought))
+        return begun + thought + swaps.append(f"text-{piece.id}", escape(piece.text))
+
+    def drop(self, reply_id: str) -> str:
+        if reply_id not in self._drafts:
+            return ""
+        self._drafts.remove(reply_id)
+        return swaps.remove(f"draft-{reply_id}")
+
+    def advance(self, events: list[Event]) -> str:
+        is_first = not self._state
+        cleared = swaps.fill("entries", "") + swaps.fill("drafts", "") if is_first else ""
+        ids = self._unanswered | {call.id for event in events for call in event.function_calls}
+        calls = {row.call_id: row.parsed for row in self._session.calls.filter(call_id__in=ids)}
+        with translation.override(self._language):
+            shown = [swap for event in events for swap in self._show(event, calls)]
+            waiting = [_status(Card(id=call_id, row=calls.get(call_id))) for call_id in self._unanswered]
+            return "".join([cleared, *shown, *waiting, self._changed_state()])
+
+    def _show(self, event: Event, calls: Mapping[str, ToolCall]) -> Iterator[str]:
+        yield self.drop(event.id)
+        for entry in transcript.entries([event], calls=calls, links=self._links, after=self._speaker):
+            self._speaker = transcript.speaker_of(event)
+            self._unanswered |= {card.id for card in entry.cards}
+            yield swaps.append("entries", render_to_string("transcript/entry.html", {"entry": entry}))
+        for response in event.function_responses:
+            if response.id in self._unanswered:
+                self._unanswered.remove(response.id)
+                url = self._links.result(event.seq, response.id)
+                card = Card(id=response.id, row=calls.get(response.id), response=response, result_url=url)
+                result = render_to_string("transcript/card_result.html", {"card": card})
+                yield _status(card) + swaps.fill(f"result-{card.id}", result)
+
+    def _changed_state(self) -> str:
+        context = {"status": status_of(self._session.pk), "operates": self._operates}
+        before, self._state = self._state, render_to_string("console/live/state.html", context)
+        return "" if self._state == before else swaps.fill("session-state", self._state)
+
+
+def _status(card: Card) -> str:
+    return swaps.fill(f"status-{card.id}", render_to_string("transcript/card_status.html", {"card": card}))

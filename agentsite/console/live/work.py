@@ -1,0 +1,27 @@
+"""The sessions that have work, each with the state that `status_of` would give, but all in one query."""
+
+from django.db.models import Case, Count, Q, QuerySet, Value, When
+from django.db.models.functions import Now
+from django.utils.translation import gettext_lazy as _
+
+from agentsite.ledger import models as rows
+from agentsite.ledger.models.sessions import UNDER_WAY
+
+STATES = {"running": _("Running"), "queued": _("Queued"), "waiting": _("Waiting"), "paused": _("Paused")}
+
+
+def sessions() -> QuerySet[rows.Session]:
+    has_mail = Q(pk__in=rows.InboxItem.objects.values("session"))
+    due = Q(wake_at__lte=Now())
+    standing = Case(
+        When(due & Q(turn_status="running"), then=Value("running")),
+        When(due, then=Value("queued")),
+        When(turn_status="waiting", paused_by="", then=Value("waiting")),
+        default=Value("paused"),
+    )
+    return rows.Session.objects.filter(Q(turn_status__in=UNDER_WAY) | has_mail).annotate(standing=standing)
+
+
+def counts() -> dict[str, int]:
+    counted = sessions().values_list("standing").annotate(Count("pk"))  # type: ignore[misc]
+    return dict.fromkeys(STATES, 0) | dict(counted)
