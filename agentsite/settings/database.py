@@ -34,9 +34,14 @@ def _postgresql() -> dict[str, Any]:
         "connect_timeout": 5,
         **given,
         "options": f"{idle_limit} {given.get('options', '')}".strip(),
-        "pool": {"min_size": 2, "max_size": AGENTSITE_DATABASE_CONNECTIONS, "timeout": 10},
+        "pool": {
+            "min_size": 2,
+            "max_size": AGENTSITE_DATABASE_CONNECTIONS,
+            "timeout": 10,
+            "reconnect_timeout": 10,  # then it starts afresh, or its pauses would grow with the outage
+        },
     }
-    database["CONN_HEALTH_CHECKS"] = True  # the pool then replaces connections that a restart broke
+    database["ENGINE"] = "agentsite.ledger.postgresql"
     return database
 
 
