@@ -1,5 +1,6 @@
 """The main thread's part: start the roles, wait to be told to stop, and stop them in reverse."""
 
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -9,6 +10,7 @@ from django.core.management import CommandError
 from django.db import connections
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+EXIT_SECONDS = 3
 
 _threads: list[threading.Thread] = []
 
@@ -22,6 +24,10 @@ def until_stopped() -> Iterator[ExitStack]:
         yield roles
         connections.close_all()
         _wait_for(threading.Event())
+    # Python would wait for every pool thread, and one may be in a tool that never returns.
+    leaving = threading.Timer(EXIT_SECONDS, os._exit, [os.EX_OK])
+    leaving.daemon = True
+    leaving.start()
 
 
 def start_thread(name: str, run: Callable[[], object], ready: threading.Event) -> threading.Thread:
