@@ -1,0 +1,1 @@
+"""A seeded chaos run against a production-size site. See docs/reliability.md."""
