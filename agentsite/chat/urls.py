@@ -2,7 +2,7 @@ from django.urls import include, path
 
 from agentsite.chat.views import control, decisions, forks, messages, pages
 
-_chat = [
+chat_patterns = [
     path("sessions/", pages.sessions, name="sessions"),
     path("sessions/start/", messages.start, name="start"),
     path("sessions/<int:pk>/", pages.session, name="session"),
@@ -23,6 +23,6 @@ _chat = [
 
 urlpatterns = [
     path("", pages.home, name="home"),
-    path("", include((_chat, "chat"))),
+    path("", include((chat_patterns, "chat"))),
     path("", include("agentsite.chat.files.urls")),
 ]

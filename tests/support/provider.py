@@ -202,6 +202,10 @@ def embed(text):
 async def _send_raw(connection, reply):
     connection.start(reply.status, reply.content_type, reply.headers)
     for chunk in reply.chunks:
+        if isinstance(chunk, Gate):
+            chunk.reached.set()
+            await asyncio.wrap_future(chunk.released)
+            continue
         connection.send(chunk)
         if reply.delay:
             await asyncio.sleep(reply.delay)

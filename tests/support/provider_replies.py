@@ -49,7 +49,7 @@ class Reply:
 
 @dataclass
 class Raw:
-    """An HTTP response as it is given: the body's chunks are sent `delay` seconds apart."""
+    """An HTTP response as it is given: its chunks are sent `delay` seconds apart, and wait at each `Gate`."""
 
     chunks: object
     status: int = 200

@@ -10,12 +10,13 @@ from django.core.exceptions import BadRequest
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
+from agentsite.chat import layout
 from agentsite.chat.files.downloads import artifact_response
 from agentsite.chat.files.views import by_name
 from agentsite.ledger import models as rows
@@ -38,7 +39,7 @@ def memory(request: HttpRequest) -> HttpResponse:
     """One app at a time."""
     everything = list(actions.remembered(cast(User, request.user)))
     if not everything:
-        return render(request, "chat/files/memory.html")
+        return layout.page(request, "chat/files/memory.html")
     kept = next((each for each in everything if each.app.name == request.GET.get("app")), everything[0])
     context = {
         "apps": [each.app for each in everything],
@@ -47,7 +48,7 @@ def memory(request: HttpRequest) -> HttpResponse:
         "state": [(row.pk, row.key.removeprefix("user:"), as_text(row.value)) for row in kept.state],
         "files": by_name(kept.files),
     }
-    return render(request, "chat/files/memory.html", context)
+    return layout.page(request, "chat/files/memory.html", **context)
 
 
 @require_safe

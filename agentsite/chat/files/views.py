@@ -8,9 +8,9 @@ from django.contrib.auth.decorators import login_required
 from django.contrib.auth.models import User
 from django.http import Http404, HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
-from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
+from agentsite.chat import layout
 from agentsite.chat.files.as_markdown import as_markdown
 from agentsite.chat.files.downloads import artifact_response, as_download
 from agentsite.ledger import artifacts
@@ -24,7 +24,7 @@ from agentsite.turns import actions
 def list_files(request: HttpRequest, pk: int) -> HttpResponse:
     session = _own_session(request, pk)
     files = by_name(artifacts.visible_in(session))
-    return render(request, "chat/files/list.html", {"session": session, "files": files})
+    return layout.page(request, "chat/files/list.html", session=session, files=files)
 
 
 @require_safe

@@ -1,1 +1,1 @@
-"""Pages, their fragments, and the actions that they post. What an action changes comes back over the socket."""
+"""Pages, their fragments, and the actions that they post. What an action changes comes over the socket."""

@@ -1,12 +1,9 @@
-from typing import Any
-
-from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils.translation import gettext as _
 
 from agentsite.catalog.access import apps_for
-from agentsite.chat import asks, history, sidebar, standing
+from agentsite.chat import asks, history, layout, sidebar, standing
 from agentsite.chat.views.base import Request, number, plain_text, view
 from agentsite.ledger import models as rows
 from agentsite.rendering.cards import Card
@@ -23,13 +20,13 @@ def home(request: Request) -> HttpResponse:
     latest = actions.own_sessions(request.user).order_by("-updated_at").values_list("app__name", flat=True)
     wanted = request.GET.get("app") or latest.first() or "assistant"
     chosen = next((app for app in apps if app.name == wanted), apps[0] if apps else None)
-    return _page(request, "chat/home.html", apps=apps, chosen=chosen)
+    return layout.page(request, "chat/home.html", apps=apps, chosen=chosen)
 
 
 @view("GET", "HEAD")
 def session(request: Request, pk: int) -> HttpResponse:
     status = status_of(actions.own_session(request.user, pk).pk)
-    return _page(
+    return layout.page(
         request,
         "chat/session.html",
         session=status.session,
@@ -42,7 +39,7 @@ def session(request: Request, pk: int) -> HttpResponse:
 @view("GET")
 def waiting(request: Request) -> HttpResponse:
     shown = [asks.Ask(approval) for approval in asks.waiting_for(request.user)[:SHOWN_ASKS]]
-    return _page(request, "chat/waiting.html", asks=shown)
+    return layout.page(request, "chat/waiting.html", asks=shown)
 
 
 @view("GET")
@@ -69,11 +66,3 @@ def whole(request: Request, pk: int, seq: int, call_id: str) -> HttpResponse:
             assert result
             return plain_text(result.whole)
     raise actions.NotFound(_("There is no such tool call."))
-
-
-def _page(request: Request, template: str, **context: Any) -> HttpResponse:
-    frame = {
-        "waiting_count": asks.waiting_for(request.user).count(),
-        "max_upload_bytes": settings.AGENTSITE_MAX_UPLOAD_BYTES,
-    }
-    return render(request, template, sidebar.listing(request.user) | frame | context)

@@ -1,0 +1,95 @@
+"""Writing and sending, in a browser."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.files.samples import picture
+from tests.support.provider import GREETING, Gate, stall
+
+pytestmark = pytest.mark.embedded_only
+
+
+def upload(name, data):
+    return {"name": name, "mimeType": "application/octet-stream", "buffer": data}
+
+
+def test_neither_a_composing_enter_nor_shift_enter_sends(open_chat):
+    chat = open_chat()
+    chat.box.fill("ni")
+    chat.box.dispatch_event("keydown", {"key": "Enter", "isComposing": True})
+    chat.box.dispatch_event("keydown", {"key": "Enter", "keyCode": 229})
+    chat.box.press("Shift+Enter")
+    chat.box.press_sequentially("hao")
+    chat.box.press("Enter")
+    chat.wait_for_reply(GREETING)
+    assert chat.messages.all_inner_texts() == ["ni\nhao"]
+
+
+def test_a_failed_send_keeps_the_text_and_repeating_it_sends_once(open_chat):
+    chat = open_chat()
+    chat.check_answers_hello()
+
+    def lose_the_response(route):
+        route.fetch()
+        route.abort()
+
+    chat.page.route("**/send/", lose_the_response, times=1)
+    chat.box.fill("say once")
+    chat.box.press("Enter")
+    expect(chat.page.locator("#problem")).to_contain_text("could not be reached")
+    chat.wait_for_reply("once")
+    chat.page.reload()
+    expect(chat.box).to_have_value("say once")
+    chat.button("Send").click()
+    expect(chat.box).to_have_value("")
+
+    chat.box.fill("say twice")
+    chat.button("Send").dblclick()
+    chat.wait_for_reply("twice")
+    expect(chat.messages).to_have_text(["hello", "say once", "say twice"])
+    expect(chat.log).not_to_contain_text("Stopped")
+
+
+def test_a_message_can_queue_be_withdrawn_or_preempt(provider, open_chat):
+    gate = Gate()
+    provider.script(stall("first", gate=gate))
+    chat = open_chat()
+    chat.send("Begin.")
+    expect(chat.replies).to_have_text("first")
+    for text in ("say never", "stall second"):
+        chat.box.fill(text)
+        chat.button("Queue").click()
+        expect(chat.standing.locator(".queued").last).to_contain_text(text)
+        expect(chat.box).to_have_value("")
+    chat.button("Withdraw").first.click()
+    expect(chat.standing.locator(".queued")).to_have_count(1)
+
+    gate.release()
+    expect(chat.replies).to_have_text(["first", "second"])
+    chat.send("say third")
+    chat.wait_for_reply("third")
+    expect(chat.messages).to_have_text(["Begin.", "stall second", "say third"])
+    expect(chat.log.get_by_text("Cut short here")).to_have_count(1)
+    chat.check_same_after_reload()
+
+
+def test_files_are_attached_or_refused_with_the_cause(provider, open_chat):
+    chat = open_chat()
+    picker, problem = chat.page.locator("[type=file]"), chat.page.locator("#problem")
+    picker.set_input_files(upload("big.txt", b"x" * 100_001))
+    expect(problem).to_contain_text("big.txt is larger than the limit")
+
+    table = upload("订单.csv", "姓名,金额\r\n张三,100\r\n".encode("gbk"))
+    picker.set_input_files([upload("bad.pdf", b"%PDF-1.7"), table, upload("a.png", picture())])
+    chat.box.fill("Sum up.")
+    chat.box.press("Enter")
+    expect(problem).to_contain_text("bad.pdf cannot be attached. It is damaged")
+    chat.button("Remove the file").first.click()
+    chat.box.press("Enter")
+
+    chat.wait_for_reply(GREETING)
+    assert "张三,100" in provider.requests[0].user_text
+    expect(chat.log.get_by_alt_text("a.png")).to_have_js_property("naturalWidth", 40)
+    with chat.page.expect_download() as download:
+        chat.log.get_by_role("link", name="订单.csv").click()
+    assert download.value.path().read_text() == "姓名,金额\n张三,100\n"

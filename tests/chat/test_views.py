@@ -1,0 +1,157 @@
+"""The pages and their actions, with a worker in this process."""
+
+import pytest
+from django.contrib.auth.models import Group
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.urls import reverse
+
+from agentsite.chat import history, sidebar, urls
+from agentsite.ledger import models as rows
+from agentsite.turns import actions
+from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.embedded_only
+
+
+def page_of(client, session):
+    return client.get(reverse("chat:session", args=[session.pk])).text
+
+
+def post(client, action, session, **form):
+    return client.post(reverse(f"chat:{action}", args=[session.pk]), form)
+
+
+def test_anothers_session_is_as_one_that_does_not_exist(bank, session, client, outsider, administrator):
+    bank.say(session, 'call confirm_pay {"amount": 1}')
+    call = bank.events(session)[1].function_calls[0]
+    others = {"seq": 1, "call_id": call.id, "message_id": "m"}
+    routes = [route for route in urls.chat_patterns if "pk" in route.pattern.converters]
+    assert len(routes) >= 12
+
+    def answers(route, pk):
+        named = {name: others.get(name, pk) for name in route.pattern.converters}
+        url = reverse(f"chat:{route.name}", kwargs=named)
+        responses = client.get(url, headers={"HX-Request": "true"}), client.post(url, {"text": "x"})
+        return [(response.status_code, response.text) for response in responses]
+
+    for user in (outsider, administrator):
+        client.force_login(user)
+        for route in routes:
+            found = answers(route, session.pk)
+            assert found == answers(route, 10**9), route.name
+            assert {status for status, _ in found} <= {404, 405}, route.name
+        assert "confirm_pay" not in client.get("/sessions/?search=confirm").text
+    client.force_login(outsider)
+    assert client.post(f"/waiting/{bank.pending(session)[0].pk}/", {"decision": "approve"}).status_code == 404
+    assert bank.settle(session) == "waiting"
+
+
+def test_the_signed_out_are_sent_to_sign_in_or_told(db, client):
+    assert client.get("/sessions/1/").url == "/accounts/login/?next=/sessions/1/"
+    assert "signed out" in client.post("/sessions/1/send/").text
+
+
+def test_starting_twice_makes_one_session_and_a_refused_start_none(bank, owner, client):
+    client.force_login(owner)
+    for form, cause in [
+        ({"app": "bank", "text": " "}, "empty"),
+        ({"app": "nowhere", "text": "hello"}, "no app"),
+        ({"app": "bank", "text": "x" * 200_001}, "the limit is 200000"),
+        ({"app": "bank", "files": [SimpleUploadedFile("a.txt", b"a") for _ in range(11)]}, "at most 10"),
+    ]:
+        assert cause in client.post("/sessions/start/", form).text
+    assert not rows.Session.objects.exists()
+
+    for _ in range(2):
+        client.post("/sessions/start/", {"app": "bank", "key": "k", "text": "say a\r\nb"})
+    session = rows.Session.objects.get()
+    bank.settle(session)
+    assert [event.text for event in bank.events(session)] == ["say a\nb", "a\nb"]
+
+
+def test_a_long_session_loads_its_tail_first(bank, session, client, monkeypatch):
+    monkeypatch.setattr(history, "PAGE_EVENTS", 3)
+    for word in ("aardvark", "badger", "coyote"):
+        bank.say(session, f"say {word}")
+    tail = page_of(client, session)
+    assert [f"<p>{word}</p>" in tail for word in ("aardvark", "badger", "coyote")] == [False, True, True]
+    assert "earlier/?through=2" in tail
+    earlier = client.get(f"/sessions/{session.pk}/earlier/?through=2").text
+    assert "<p>aardvark</p>" in earlier and "badger" not in earlier and "through=" not in earlier
+    assert "whole number" in client.get(f"/sessions/{session.pk}/earlier/?through=-1").text
+
+
+def test_the_list_of_sessions_comes_in_pages(bank, owner, client, monkeypatch):
+    monkeypatch.setattr(sidebar, "PAGE_SESSIONS", 2)
+    client.force_login(owner)
+    for title in ("oldest", "middle", "newest"):
+        actions.rename(owner, bank.session(owner).pk, title)
+    first, second = client.get("/sessions/").text, client.get("/sessions/?skip=2").text
+    assert first.index("Today") < first.index("newest") < first.index("middle") < first.index("skip=2")
+    assert "oldest" in second and not any(word in second for word in ("Today", "middle", "skip="))
+
+
+def test_the_page_says_that_the_budget_is_used_up(bank, session, client, operator):
+    budget = rows.Budget.objects.create(user=session.user, tokens=1)
+    bank.say(session, "hello")
+    assert bank.say(session, "say later") == "paused"
+    assert "The token budget is used up" in page_of(client, session)
+    actions.top_up(operator, budget, 100_000)
+    bank.settle(session)
+    assert "<p>later</p>" in (page := page_of(client, session)) and "used up" not in page
+
+
+def test_past_capacity_the_page_says_that_the_turn_is_queued(bank, session, client, settings):
+    settings.AGENTSITE_TURNS_PER_USER = 1
+    busy = bank.session(session.user)
+    post(client, "send", busy, text="stall")
+    wait_until(lambda: bank.provider.requests)
+    post(client, "send", session, text="say at last")
+    assert "as soon as there is room" in page_of(client, session)
+    post(client, "stop", busy)
+    bank.settle(session)
+    assert "<p>at last</p>" in page_of(client, session)
+
+
+def test_pause_lets_a_running_write_finish(bank, session, client):
+    post(client, "send", session, text='call slow_write {"gate": "a"}')
+    wait_until(bank.effects.runs)
+    post(client, "pause", session)
+    assert "Pausing" in page_of(client, session)
+    bank.effects.open("a")
+    assert bank.settle(session) == "paused"
+    assert "You paused this session" in page_of(client, session)
+    post(client, "resume", session)
+    assert bank.settle(session) == "idle"
+    assert [result.status for result in bank.results(session)] == ["ok"]
+
+
+def test_a_group_member_who_is_not_staff_decides(bank, session, client, outsider):
+    bank.say(session, 'call group_pay {"amount": 5}')
+    url = reverse("chat:decide", args=[bank.pending(session)[0].pk])
+    assert "A member of the group Finance decides" in page_of(client, session)
+    assert client.post(url, {"decision": "approve"}).status_code == 403
+
+    client.force_login(outsider)
+    assert url not in client.get("/waiting/").text
+    outsider.groups.add(Group.objects.create(name="Finance"))
+    assert url in client.get("/waiting/").text
+    for arguments, cause in [("{", "not valid JSON"), ("[]", "a JSON object")]:
+        assert cause in client.post(url, {"decision": "approve", "args": arguments}).text
+    assert "Approved" in client.post(url, {"decision": "approve"}).text
+    assert "outsider has already decided" in client.post(url, {"decision": "deny"}).text
+    bank.settle(session)
+    assert len(bank.effects.runs("group_pay")) == 1
+
+
+def test_a_refused_edit_leaves_no_fork(bank, session, client):
+    bank.say(session, "hello")
+    assert "empty" in client.post(f"/sessions/{session.pk}/events/1/redo/", {"text": ""}).text
+    assert client.post(f"/sessions/{session.pk}/events/2/redo/").status_code == 404
+    assert rows.Session.objects.count() == 1
+
+
+def test_the_built_in_models_notice_is_on_both_pages(session, client, settings):
+    settings.OPENAI_BASE_URL = settings.AGENTSITE_MODEL = ""
+    assert "No model is set up" in client.get("/").text
+    assert "No model is set up" in page_of(client, session)
