@@ -6,9 +6,11 @@ from agentsite.catalog.models import App
 
 def apps_for(user: User | AnonymousUser) -> QuerySet[App]:
     """The apps in which `user` may start sessions and send messages. A paused app is one of them."""
-    if not user.is_active:
-        return App.objects.none()
+    return open_to(user.pk) if user.pk and user.is_active else App.objects.none()
+
+
+def open_to(user_id: int) -> QuerySet[App]:
     allowed = App.groups.through.objects.filter(app=OuterRef("pk"))
     return App.objects.filter(
-        ~Exists(allowed) | Exists(allowed.filter(group__user=user.pk)), enabled=True, error=""
+        ~Exists(allowed) | Exists(allowed.filter(group__user=user_id)), enabled=True, error=""
     )

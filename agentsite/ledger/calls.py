@@ -3,30 +3,35 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
+from django.db.models import QuerySet
+
+from agentsite import prepared
 from agentsite.ledger import models as rows
 from runtime.calls import LateResult, ToolCall
 from runtime.errors import ResumeError
 from runtime.interrupts import Settlement
 from runtime.stores.sessions import settlement_after
 
+_CHANGING = ("status", "effect", "open", "body", "settlement")
+
 
 def open_calls(session_id: int) -> list[ToolCall]:
-    return [row.parsed for row in rows.ToolCall.objects.filter(session=session_id, open=True).order_by("pk")]
+    return [row.parsed for row in _open(session_id)]
+
+
+@prepared.Query
+def _open(session_id: int) -> QuerySet[rows.ToolCall]:
+    return rows.ToolCall.objects.filter(session=session_id, open=True).order_by("pk")
 
 
 def save(session: rows.Session, calls: Sequence[ToolCall]) -> list[ToolCall]:
     """Store calls, keeping any settlement that came meanwhile. Returns them as stored."""
-    doubtful = rows.ToolCall.objects.filter(
-        session=session, call_id__in=[call.id for call in calls if call.status == "unknown"]
-    )
-    settled = {row.call_id: row.parsed.settlement for row in doubtful}
+    doubtful = [call.id for call in calls if call.status == "unknown"]
+    stored = session.calls.filter(call_id__in=doubtful) if doubtful else []
+    settled = {row.call_id: row.parsed.settlement for row in stored}
     calls = [replace(call, settlement=settlement_after(call, settled.get(call.id))) for call in calls]
-    rows.ToolCall.objects.bulk_create(
-        [_as_row(session, call) for call in calls],
-        update_conflicts=True,
-        unique_fields=["session", "call_id"],
-        update_fields=["status", "effect", "open", "body", "settlement"],
-    )
+    for call in calls:
+        prepared.insert(_as_row(session, call), key=("session", "call_id"), replacing=_CHANGING)
     return calls
 
 
@@ -44,7 +49,7 @@ def note_late_result(session_id: int, call_id: str, late: LateResult) -> None:
 
 def _as_row(session: rows.Session, call: ToolCall) -> rows.ToolCall:
     return rows.ToolCall(
-        session=session,
+        session_id=session.pk,
         call_id=call.id,
         tool=call.tool,
         status=call.status,

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
+from agentsite import prepared
 from agentsite.ledger import models as rows
 from runtime.checkpoint import Checkpoint, SessionKey
 from runtime.errors import CheckpointConflict
@@ -12,27 +13,27 @@ from runtime.errors import CheckpointConflict
 
 def load(checkpoint_id: str, key: SessionKey | None = None) -> Checkpoint | None:
     """It belongs to its session under today's names, whatever they were when it was saved."""
-    stored = rows.Checkpoint.objects.filter(pk=checkpoint_id)
-    if (row := (stored if key else stored.select_related("session__app", "session__user")).first()) is None:
+    if (row := _stored.first(checkpoint_id)) is None:
         return None
     return replace(Checkpoint.from_json(row.body), session=key or row.session.key)
 
 
+@prepared.Query
+def _stored(checkpoint_id: str) -> QuerySet[rows.Checkpoint]:
+    return rows.Checkpoint.objects.filter(pk=checkpoint_id)
+
+
 def save(session: rows.Session, checkpoint: Checkpoint) -> None:
     fields = {
-        "session": session,
+        "session_id": session.pk,
         "revision": checkpoint.revision,
         "body": checkpoint.to_json(),
         "saved_at": timezone.now(),
     }
-    conflict = CheckpointConflict(f"Another run has moved checkpoint {checkpoint.id!r} on.")
+    before = {"id": checkpoint.id, "revision": checkpoint.revision - 1}
     if checkpoint.revision == 1:
-        try:
-            with transaction.atomic(savepoint=False):
-                rows.Checkpoint.objects.create(id=checkpoint.id, **fields)
-        except IntegrityError:
-            raise conflict from None
-    elif not rows.Checkpoint.objects.filter(pk=checkpoint.id, revision=checkpoint.revision - 1).update(
-        **fields
-    ):
-        raise conflict
+        saved = prepared.insert(rows.Checkpoint(id=checkpoint.id, **fields), key=["id"])
+    else:
+        saved = prepared.update(rows.Checkpoint, before, **fields)
+    if not saved:
+        raise CheckpointConflict(f"Another run has moved checkpoint {checkpoint.id!r} on.")

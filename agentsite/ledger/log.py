@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
 
+from django.db.models import QuerySet
+
+from agentsite import prepared
 from agentsite.ledger import models as rows
 from agentsite.ledger.state import apply_delta
 from runtime.events import USER, Event
@@ -31,7 +34,10 @@ def append(session: rows.Session, events: Sequence[Event], tariff: Tariff = FREE
     for event in events:
         event.seq = session.last_seq = session.last_seq + 1
         apply_delta(session, event.actions.state_delta)
-    return rows.Event.objects.bulk_create([_as_row(session, event, tariff) for event in events])
+    stored = [_as_row(session, event, tariff) for event in events]
+    for row in stored:
+        prepared.insert(row)
+    return stored
 
 
 def read(session_id: int, *, after: int = 0, through: int) -> list[Event]:
@@ -39,10 +45,13 @@ def read(session_id: int, *, after: int = 0, through: int) -> list[Event]:
 
 
 def bodies(session_id: int, *, after: int, through: int) -> list[str]:
-    if through <= after:
-        return []
+    return [body for (body,) in _bodies(session_id, after, through)] if through > after else []
+
+
+@prepared.Query
+def _bodies(session_id: int, after: int, through: int) -> QuerySet[rows.Event, tuple[str]]:
     stored = rows.Event.objects.filter(session=session_id, seq__gt=after, seq__lte=through)
-    return list(stored.order_by("seq").values_list("body", flat=True))
+    return stored.order_by("seq").values_list("body")
 
 
 def kind_of(event: Event) -> Kind:
@@ -60,7 +69,7 @@ def kind_of(event: Event) -> Kind:
 
 def _as_row(session: rows.Session, event: Event, tariff: Tariff) -> rows.Event:
     row = rows.Event(
-        session=session,
+        session_id=session.pk,
         seq=event.seq,
         kind=kind_of(event),
         author=event.author,

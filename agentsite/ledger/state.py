@@ -3,16 +3,22 @@
 from collections.abc import Mapping
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
+from agentsite import prepared
 from agentsite.ledger import models as rows
 from runtime.state import in_scope
 from runtime.storable import digest
 
 
 def shared_state(app_id: int, user_id: int) -> dict[str, Any]:
+    return dict(_shared(app_id, user_id))
+
+
+@prepared.Query
+def _shared(app_id: int, user_id: int) -> QuerySet[rows.SharedState, tuple[str, Any]]:
     shared = rows.SharedState.objects.filter(Q(user=None) | Q(user=user_id), app=app_id)
-    return dict(shared.order_by("pk").values_list("key", "value"))
+    return shared.order_by("pk").values_list("key", "value")
 
 
 def whole_state(session: rows.Session) -> dict[str, Any]:

@@ -1,10 +1,12 @@
 """Writes one step of a turn. The caller holds the session's lock, so it all commits together."""
 
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import DurationField, ExpressionWrapper, F, Value
+from django.db.models import QuerySet
 
+from agentsite import prepared
 from agentsite.ledger import approvals, budgets, calls, checkpoints, inbox, log
 from agentsite.ledger import models as rows
 from runtime.errors import InboxChanged
@@ -18,9 +20,10 @@ def write(session: rows.Session, step: Step, tariff: log.Tariff = log.FREE) -> l
     checkpoints.save(session, checkpoint)
     events = log.append(session, step.events, tariff)
     approvals.mirror(session, step, calls.save(session, step.calls))
-    if step.setups:
-        setups = [rows.Setup(session=session, digest=key, body=body) for key, body in step.setups.items()]
-        rows.Setup.objects.bulk_create(setups, ignore_conflicts=True)
+    for digest, body in step.setups.items():
+        prepared.insert(
+            rows.Setup(session_id=session.pk, digest=digest, body=body), key=("session", "digest")
+        )
     if tariff.budgeted:
         budgets.charge(session, events)
 
@@ -34,7 +37,7 @@ def write(session: rows.Session, step: Step, tariff: log.Tariff = log.FREE) -> l
     session.turn_id, session.turn_status = checkpoint.invocation_id, checkpoint.status
     session.checkpoint_id, session.revision = checkpoint.id, checkpoint.revision
     session.version += 1
-    session.save(update_fields=fields)
+    prepared.save(session, *fields)
     return events
 
 
@@ -49,21 +52,21 @@ def _record_turn(
     turn_id, status, now = step.checkpoint.invocation_id, step.checkpoint.status, session.now
     fields: dict[str, Any] = {"status": status, "changed_at": now}
     if session.turn_id != turn_id:
-        rows.Turn.objects.create(
-            session=session,
-            turn_id=turn_id,
-            first_seq=first_seq,
-            started_at=now,
-            model=tariff.model[:200],
-            **fields,
-        )
+        fields |= {"first_seq": first_seq, "started_at": now, "model": tariff.model[:200]}
+        prepared.insert(rows.Turn(session_id=session.pk, turn_id=turn_id, **fields))
         return
     if (session.turn_status, status) == ("failed", "finished"):
         return  # the user has moved on from it, but it did fail
     if session.turn_status == "running":
-        fields["worked"] = F("worked") + ExpressionWrapper(Value(now) - F("changed_at"), DurationField())
+        for worked, since in _time_of(session.pk, turn_id):
+            fields["worked"] = worked + (now - since)
     errors = [event.error.kind for event in step.events if event.error and not event.error.recoverable]
     fields["error_kind"] = errors[-1][:40] if errors else ""
     if models := [event.model for event in events if event.model]:
         fields["model"] = models[-1]
-    rows.Turn.objects.filter(session=session, turn_id=turn_id).update(**fields)
+    prepared.update(rows.Turn, {"session": session.pk, "turn_id": turn_id}, **fields)
+
+
+@prepared.Query
+def _time_of(session_id: int, turn_id: str) -> QuerySet[rows.Turn, tuple[timedelta, datetime]]:
+    return rows.Turn.objects.filter(session=session_id, turn_id=turn_id).values_list("worked", "changed_at")

@@ -24,6 +24,9 @@ from runtime.stores.sessions import Session, Step
 #: Sent on the event loop after each step, so receivers must be quick. Arguments: `held` and `step`.
 committed = Signal()
 
+# Few steps need the session's app and user.
+_locked_alone = locking.Finder(lambda: locking.for_update(locking.timed().select_related(None)))
+
 
 @dataclass(slots=True)
 class Contents:
@@ -116,7 +119,7 @@ class HeldSession(DjangoSessionStore):
     @transaction.atomic
     def _write(self, step: Step, known: int, heard: int) -> tuple[rows.Session, list[str], list[str]]:
         """The row, the state patches that others logged since event `known`, and the step's own events."""
-        row = locking.locked(self.lease.session_id)
+        row = _locked_alone(self.lease.session_id)
         self.lease.check(row)
         if row.revision == step.checkpoint.revision:  # it was committed, and only the reply was lost
             return row, *self._recall(row, step, known)

@@ -13,6 +13,7 @@ from django.db import transaction
 from django.db.models import Count, Q, QuerySet
 from django.db.models.functions import Now
 
+from agentsite import prepared
 from agentsite.ledger import database, locking
 from agentsite.ledger import models as rows
 
@@ -68,14 +69,10 @@ def claim(
 ) -> tuple[Lease, rows.Session] | None:
     """Take the lease, if the session is due and nobody holds it."""
     asked_at, limit = time.monotonic(), settings.AGENTSITE_TURNS_PER_USER
-    # The user's lock too, so that two workers cannot both take the last of their turns.
-    sessions = locking.with_budgeted(locking.timed()).select_for_update(
-        of=["self", "user"] if limit else ["self"], no_key=True
-    )
-    session = next(iter(sessions.filter(pk=session_id)), None)
+    session = _to_claim.first(session_id)
     if session is None or session.wake_at is None or session.wake_at > session.now or session.leased:
         return None
-    if limit and _running().filter(user=session.user_id).count() >= limit:
+    if limit and len(_running_for(session.user_id)) >= limit:
         raise NotNow
     if session.lease_holder and _defer_takeover(session):
         return None
@@ -83,8 +80,20 @@ def claim(
         raise NotNow
     session.lease_number += 1
     session.lease_holder, session.lease_until = holder, session.now + length()
-    session.save(update_fields=["lease_number", "lease_holder", "lease_until", "takeovers"])
+    prepared.save(session, "lease_number", "lease_holder", "lease_until", "takeovers")
     return Lease(session.pk, session.lease_number, asked_at + length().total_seconds()), session
+
+
+@prepared.Query
+def _to_claim(session_id: int) -> QuerySet[rows.Session]:
+    """With the user's lock too, so that two workers cannot both take the last of their turns."""
+    sessions = locking.with_budgeted(locking.timed()).filter(pk=session_id)
+    return sessions.select_for_update(of=["self", "user"], no_key=True)
+
+
+@prepared.Query
+def _running_for(user_id: int) -> QuerySet[rows.Session, tuple[int]]:
+    return _running().filter(user=user_id).values_list("id")
 
 
 def _defer_takeover(session: rows.Session) -> bool:
@@ -100,12 +109,16 @@ def _defer_takeover(session: rows.Session) -> bool:
 
 def release(lease: Lease, inbox_version: int, wake_at: datetime | None) -> bool:
     """Refuses if the inbox has changed since `wake_at` was worked out from it."""
-    return bool(_held(lease).filter(inbox_version=inbox_version).update(**_FREE, wake_at=wake_at))
+    return bool(
+        prepared.update(
+            rows.Session, _held(lease) | {"inbox_version": inbox_version}, **_FREE, wake_at=wake_at
+        )
+    )
 
 
 def hand_over(lease: Lease) -> None:
     """Let go, and leave the session due."""
-    _held(lease).update(**_FREE)
+    prepared.update(rows.Session, _held(lease), **_FREE)
 
 
 @transaction.atomic
@@ -134,8 +147,8 @@ def due(limit: int) -> list[int]:
 _FREE = {"lease_holder": "", "lease_until": None}
 
 
-def _held(lease: Lease) -> QuerySet[rows.Session]:
-    return rows.Session.objects.filter(pk=lease.session_id, lease_number=lease.number)
+def _held(lease: Lease) -> dict[str, int]:
+    return {"id": lease.session_id, "lease_number": lease.number}
 
 
 def _running() -> QuerySet[rows.Session]:

@@ -53,11 +53,10 @@ class Status:
 
 def status_of(ref: locking.SessionRef) -> Status:
     """Checks no permission. Raises SessionNotFound."""
-    sessions = locking.with_budgeted(locking.timed())
-    session = locking.one(sessions, ref)
+    session = locking.budgeted(ref)
     while True:
         # A step moves an item from the inbox to the row. Read in the middle, it would be in neither.
-        items, again = inbox.read(session.pk), locking.one(sessions, session.pk)
+        items, again = inbox.read(session.pk), locking.budgeted(session.pk)
         if (again.turn_id, again.turn_status) == (session.turn_id, session.turn_status):
             return Status(again, items, hold_on(again))
         session = again

@@ -82,7 +82,7 @@ class StoredInbox(Inbox):
         self._used -= gone
 
     def _fetch(self) -> Reading:
-        row = locking.one(locking.with_budgeted(locking.timed()), self._lease.session_id)
+        row = locking.budgeted(self._lease.session_id)
         self._lease.check(row)
         return Reading.of(row)
 

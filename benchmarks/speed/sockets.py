@@ -96,7 +96,7 @@ async def _open_pages(sessions: list[Session]) -> list[Page]:
 
 
 async def _delays(socket: aiohttp.ClientWebSocketResponse) -> list[float]:
-    """Read until a reply is complete. For each piece, the milliseconds from the model to its first showing."""
+    """Read one whole reply. For each piece, the milliseconds from the model to its first showing."""
     delays: dict[str, float] = {}
     async with socket:
         async for frame in socket:

@@ -1,16 +1,22 @@
-"""Django's PostgreSQL backend, with a health check that gets over a restart in one step."""
+"""Django's PostgreSQL backend, with a quicker health check, and prepared statements for those who ask."""
 
+import select
+import time
 from typing import Any
 
 from django.db.backends.postgresql import base
+from django.db.backends.utils import CursorWrapper
 from psycopg import OperationalError
+
+TRUSTED_SECONDS = 1
+_PREPARING = "preparing"
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         """The pool's own check sleeps ever longer after each dead connection, until the request times out."""
         connection = super().get_new_connection(conn_params)
-        if pool := self.pool:
+        if (pool := self.pool) and _is_doubtful(connection):
             try:
                 pool.check_connection(connection)
             except OperationalError:
@@ -18,3 +24,19 @@ class DatabaseWrapper(base.DatabaseWrapper):
                 pool.check()  # its neighbours are likely dead too
                 return super().get_new_connection(conn_params)
         return connection
+
+    def preparing_cursor(self) -> CursorWrapper:
+        """The server plans its statements once. That needs bound parameters, which some queries refuse."""
+        return self._cursor(_PREPARING)  # type: ignore[attr-defined, no-any-return]
+
+    def create_cursor(self, name: str | None = None) -> Any:
+        return (
+            base.ServerBindingCursor(self.connection) if name == _PREPARING else super().create_cursor(name)
+        )
+
+
+def _is_doubtful(connection: Any) -> bool:
+    """One that was taken a moment ago is sound, unless the server has sent something since: its goodbye."""
+    taken_before, connection.taken_at = getattr(connection, "taken_at", 0), time.monotonic()
+    (unread := select.poll()).register(connection, select.POLLIN)
+    return connection.taken_at - taken_before > TRUSTED_SECONDS or bool(unread.poll(0))

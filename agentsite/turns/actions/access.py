@@ -8,7 +8,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.utils.translation import gettext as _
 
 from agentsite.accounts import roles
-from agentsite.catalog.access import apps_for
+from agentsite.catalog.access import apps_for, open_to
 from agentsite.catalog.models import App
 from agentsite.ledger import locking
 from agentsite.ledger import models as rows
@@ -23,7 +23,7 @@ def own_sessions(actor: User) -> QuerySet[rows.Session]:
 
 
 def own_session(actor: User, ref: locking.SessionRef) -> rows.Session:
-    return _one(own_sessions(actor), ref)
+    return _one(_own, ref, actor.pk)
 
 
 def lock(
@@ -32,13 +32,20 @@ def lock(
     """The session, locked until the transaction ends. `to_run` also needs access to its app."""
     if as_operator:
         require_operator(actor)
-    sessions = locking.timed() if as_operator else own_sessions(actor)
-    if checks_app := to_run and not as_operator:
-        sessions = sessions.annotate(usable=Exists(apps_for(actor).filter(pk=OuterRef("app"))))
-    session = _one(sessions.select_for_update(of=["self"], no_key=True), ref)
-    if checks_app and not vars(session)["usable"]:
+        return _one(locking.locked, ref)
+    session = _one(_own_locked, ref, actor.pk)
+    if to_run and not (actor.is_active and vars(session)["usable"]):
         raise Forbidden(_("The app %(app)s is not available to you now.") % {"app": session.app.title})
     return session
+
+
+_own = locking.Finder(own_sessions)
+
+
+@locking.Finder
+def _own_locked(user_id: int) -> QuerySet[rows.Session]:
+    usable = Exists(open_to(user_id).filter(pk=OuterRef("app")))
+    return locking.for_update(locking.timed().filter(user=user_id).annotate(usable=usable))
 
 
 def usable_app(actor: User, name: str) -> App:
@@ -66,8 +73,8 @@ def client_state(state: Mapping[str, Any] | None) -> dict[str, Any]:
     return checked
 
 
-def _one(sessions: QuerySet[rows.Session], ref: locking.SessionRef) -> rows.Session:
+def _one(find: locking.Finder, ref: locking.SessionRef, *arguments: int) -> rows.Session:
     try:
-        return locking.one(sessions, ref)
+        return find(ref, *arguments)
     except SessionNotFound:
         raise NotFound(_("There is no such session.")) from None
