@@ -1,6 +1,7 @@
 """The main thread's part: start the roles, wait to be told to stop, and stop them in reverse."""
 
 import os
+import gc
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -23,6 +24,7 @@ def until_stopped() -> Iterator[ExitStack]:
     with ExitStack() as roles, suppress(KeyboardInterrupt):
         yield roles
         connections.close_all()
+        _collect_less()
         _wait_for(threading.Event())
     # Python would wait for every pool thread, and one may be in a tool that never returns.
     leaving = threading.Timer(EXIT_SECONDS, os._exit, [os.EX_OK])
@@ -37,6 +39,13 @@ def start_thread(name: str, run: Callable[[], object], ready: threading.Event) -
     _threads.append(thread)
     _wait_for(ready)
     return thread
+
+
+def _collect_less() -> None:
+    """A full collection stops every turn while it walks all that was imported, which is never garbage."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 def _wait_for(event: threading.Event) -> None:

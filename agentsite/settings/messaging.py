@@ -26,7 +26,8 @@ if AGENTSITE_EMBEDDED:
 else:
     _timeouts = {"socket_connect_timeout": 1, "socket_timeout": 2}
     CELERY_BROKER_URL = REDIS_URL
-    CELERY_BROKER_TRANSPORT_OPTIONS = {**_timeouts, "max_retries": 0}
+    # A sweep makes up for a lost task, so Redis need not keep each one until it is acknowledged.
+    CELERY_BROKER_TRANSPORT_OPTIONS = {**_timeouts, "max_retries": 0, "ack_emulation": False}
     CHANNEL_LAYERS = {
         "default": {
             # The list-based layer silently drops part of a burst.

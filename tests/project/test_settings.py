@@ -65,8 +65,9 @@ logging.warning("done")
     assert (tmp_path / "shared/artifact").exists()
 
 
-def test_the_example_file_lists_every_setting():
+def test_the_example_file_and_the_reference_list_every_setting():
     source = "".join(file.read_text() for file in (ROOT / "agentsite/settings").glob("*.py"))
     read = set(re.findall(r'\benv\.\w+\(\s*"([A-Z_]+)"', source))
     listed = set(re.findall(r"^#([A-Z_]+)=", (ROOT / ".env.example").read_text(), re.MULTILINE))
-    assert read == listed - {"POSTGRES_PASSWORD"}
+    described = set(re.findall(r"^\| `([A-Z_]+)`", (ROOT / "docs/settings.md").read_text(), re.MULTILINE))
+    assert read == listed - {"POSTGRES_PASSWORD"} == described
