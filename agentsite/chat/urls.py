@@ -18,6 +18,7 @@ chat_patterns = [
     path("sessions/<int:pk>/rename/", control.rename, name="rename"),
     path("sessions/<int:pk>/delete/", control.delete, name="delete"),
     path("waiting/", pages.waiting, name="waiting"),
+    path("waiting/link/", pages.waiting_link, name="waiting_link"),
     path("waiting/<str:approval_id>/", decisions.decide, name="decide"),
 ]
 

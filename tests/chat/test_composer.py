@@ -43,11 +43,17 @@ def test_a_failed_send_keeps_the_text_and_repeating_it_sends_once(open_chat):
     chat.button("Send").click()
     expect(chat.box).to_have_value("")
 
-    chat.box.fill("say twice")
-    chat.button("Send").dblclick()
-    chat.wait_for_reply("twice")
-    expect(chat.messages).to_have_text(["hello", "say once", "say twice"])
-    expect(chat.log).not_to_contain_text("Stopped")
+    posts = []
+    chat.page.on("request", lambda request: request.method == "POST" and posts.append(request.url))
+    chat.box.fill("stall twice")
+    chat.button("Send").click()
+    expect(chat.replies.last).to_have_text("twice")
+    expect(chat.button("Send")).to_be_hidden()
+    chat.page.mouse.down(click_count=2)  # the rest of a double click, which now lands on Stop
+    chat.page.mouse.up(click_count=2)
+    chat.check_answers_hello()
+    assert [url.split("/")[-2] for url in posts] == ["send", "send"]
+    expect(chat.messages).to_have_text(["hello", "say once", "stall twice", "hello"])
 
 
 def test_a_message_can_queue_be_withdrawn_or_preempt(provider, open_chat):

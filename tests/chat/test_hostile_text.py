@@ -43,7 +43,7 @@ def test_it_makes_no_request_and_runs_no_script(site, provider, open_chat, open_
         (chat.page, f"{session}files/"),
         (admin, "/admin/approvals/"),
         (admin, "/admin/ledger/session/"),
-        (admin, f"/admin/ledger/session/{session.split('/')[-2]}/change/"),
+        (admin, f"/admin/ledger/session/{session.split('/')[-2]}/"),
     ]:
         page.goto(path)
         expect(page.locator("body")).to_contain_text("<img src=bait")

@@ -8,6 +8,8 @@ from tests.support.provider import Gate, call, calls, http_error, say
 
 pytestmark = pytest.mark.embedded_only
 
+DESKTOP, PHONE = ("light", 1280), ("dark", 360)
+
 RICH = """## Plan
 
 See [the docs](https://example.com) and `orders.py`.
@@ -26,11 +28,17 @@ print("a line that is much too long for a phone's screen, so that it must scroll
 > Done."""
 
 
-def test_a_question_and_a_confirmation_are_answered_inline(open_chat, effects):
+def waiting_count(site):
+    return str(len(site.api().get("/api/approvals").json()))
+
+
+def test_a_question_and_a_confirmation_are_answered_inline(site, open_chat, effects):
     chat = open_chat()
     chat.send('call ask {"question": "Which colour?"}; call confirm_pay {"amount": 500}')
     chat.wait_for_state("waiting")
     expect(chat.page.locator("#sessions [aria-current] .dot")).to_be_visible()
+    waiting = chat.page.locator("#waiting-link .badge")
+    expect(waiting).to_have_text(waiting_count(site))
     chat.page.get_by_label("Your answer").fill("blue")
 
     chat.page.get_by_text("Edit the arguments").click()
@@ -40,6 +48,7 @@ def test_a_question_and_a_confirmation_are_answered_inline(open_chat, effects):
     chat.page.get_by_label("Arguments, as JSON").fill('{"amount": 50}')
     chat.button("Approve").click()
     expect(chat.button("Approve")).to_be_hidden()
+    expect(waiting).to_have_text(waiting_count(site))
 
     chat.page.get_by_label("Your answer").press("Enter")  # what was typed there has stayed
     expect(chat.replies).to_contain_text("answered blue")
@@ -119,26 +128,33 @@ def test_markdown_streams_into_what_a_reload_shows_and_code_is_copied(provider, 
     assert chat.replies.inner_html().replace(" copied", "").split() == live.replace(" copied", "").split()
 
 
-@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 360)])
-def test_axe_finds_nothing_serious(provider, open_chat, scheme, width):
+def test_axe_finds_nothing_serious_on_a_light_desktop_or_a_dark_phone(provider, open_chat):
     todos = [{"content": status, "status": status} for status in ("completed", "in_progress", "pending")]
     provider.script(calls(call("write_todos", {"todos": todos})), say(RICH, thoughts=["Hm."]))
-    screen = {"color_scheme": scheme, "viewport": {"width": width, "height": 800}}
-    chat = open_chat("analyst", **screen)
+    chat = open_chat("analyst", reduced_motion="reduce")
     page = chat.page
-    assert serious_violations(page) == []
 
+    def check(*screens):
+        for scheme, width in screens:
+            page.emulate_media(color_scheme=scheme)
+            page.set_viewport_size({"width": width, "height": 800})
+            page.wait_for_function(
+                "() => document.getAnimations().every((each) => each.playState != 'running')"
+            )
+            assert serious_violations(page) == [], (page.url, scheme)
+            assert page.locator(".scroller").evaluate("each => each.scrollWidth <= each.clientWidth")
+
+    check(DESKTOP)
     chat.send("Plan.")
     expect(page.locator("#todos")).to_contain_text("1 of 3 done")
     chat.wait_for_state("idle")
     chat.cards.locator("summary").click()
-    assert serious_violations(page) == []
-    assert page.locator("#scroller").evaluate("scroller => scroller.scrollWidth <= scroller.clientWidth")
+    check(DESKTOP, PHONE)
 
     page.goto("/?app=bank")
     chat.send('call make_file {"name": "user:a.txt", "text": "a"} then call confirm_pay {"amount": 1}')
     chat.wait_for_state("waiting")
-    assert serious_violations(page) == []
+    check(PHONE, DESKTOP)
     for path in (f"{page.url}files/", "/memory/", "/waiting/"):
         page.goto(path)
-        assert serious_violations(page) == [], path
+        check(DESKTOP)

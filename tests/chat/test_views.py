@@ -126,6 +126,18 @@ def test_pause_lets_a_running_write_finish(bank, session, client):
     assert [result.status for result in bank.results(session)] == ["ok"]
 
 
+def test_an_unknown_outcome_is_explained_and_keeps_its_session(bank, session, client):
+    post(client, "send", session, text='call slow_write {"gate": "a"}')
+    wait_until(bank.effects.runs)
+    post(client, "stop", session)
+    bank.settle(session)
+    page, refusal = page_of(client, session), post(client, "delete", session)
+    bank.effects.open("a")
+    wait_until(lambda: session.calls.get().late_result)
+    assert "Nobody knows whether <code>slow_write</code> took effect" in page
+    assert (refusal.status_code, "An operator must settle" in refusal.text) == (409, True)
+
+
 def test_a_group_member_who_is_not_staff_decides(bank, session, client, outsider):
     bank.say(session, 'call group_pay {"amount": 5}')
     url = reverse("chat:decide", args=[bank.pending(session)[0].pk])

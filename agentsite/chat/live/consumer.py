@@ -13,7 +13,11 @@ The client sends nothing. N is the number of the last event that it shows. Each 
     innerHTML:#standing      the queue and what waits, in an element whose `data-state` is the session's state
     innerHTML:#cursor        the N for the next connection, which must first forget incomplete replies
 
-The first frame comes at once and has `#standing`. Others fill `#title`, `#todos` and parts of tool cards.
+A frame with `#standing` comes at once, and `data-state="idle"` only after the turn's last event. Other swaps
+fill `#title`, `#todos` and parts of tool cards. A reply's first and last text come formatted, not at the tip.
+Messages go by POST, as a form with `text`, a unique `key` and the CSRF token: to /sessions/PK/send/, or with
+`app` to /sessions/start/, whose HX-Redirect header is the new session's address.
+
 It closes with 4401 on sign-out, 4404 if the session is not there or not the user's, 4409 if N is past the
 log's end, and 4503 to ask for another try.
 """

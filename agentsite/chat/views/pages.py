@@ -43,6 +43,12 @@ def waiting(request: Request) -> HttpResponse:
 
 
 @view("GET")
+def waiting_link(request: Request) -> HttpResponse:
+    count = asks.waiting_for(request.user).count()
+    return render(request, "chat/waiting_link.html", {"waiting_count": count})
+
+
+@view("GET")
 def sessions(request: Request) -> HttpResponse:
     listing = sidebar.listing(request.user, request.GET.get("search", ""), number(request, "skip"))
     return render(request, "chat/sessions.html", listing)

@@ -23,9 +23,20 @@ htmx.on("htmx:configRequest", ({ detail }) => {
 
 for (const failure of ["htmx:responseError", "htmx:sendError"]) {
   htmx.on(failure, ({ detail }) => {
-    if (!detail.elt.matches(".model-notice")) showProblem(detail.elt, causeOf(detail.xhr));
+    if (!detail.elt.matches(".model-notice, #waiting-link")) showProblem(detail.elt, causeOf(detail.xhr));
   });
 }
+
+// By a double click's second half, Send may have become Stop, or the next request's Approve moved into place.
+document.addEventListener(
+  "click",
+  (event) => {
+    if (event.detail < 2 || !event.target.closest("button")) return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+  { capture: true },
+);
 
 // A dialog opens when a reply fills it, and closes when its form has been carried out.
 
@@ -49,6 +60,16 @@ document.addEventListener("click", ({ target }) => {
   dialog.showModal();
   dialog.querySelector("input")?.select();
 });
+
+// The sidebar's count of what waits changes with the requests on this page.
+const asks = document.getElementsByClassName("ask");
+let askCount = asks.length;
+for (const change of ["htmx:afterSwap", "htmx:wsAfterMessage"]) {
+  htmx.on(change, () => {
+    if (asks.length !== askCount) htmx.trigger("#waiting-link", "recount");
+    askCount = asks.length;
+  });
+}
 
 const sessions = document.getElementById("sessions");
 sessions.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
