@@ -54,6 +54,7 @@ def test_only_its_owner_hears_a_session(site, session_id):
             socket(site, username, session_id, origin=origin)
 
 
+@pytest.mark.embedded_only
 def test_signing_out_closes_the_other_tabs(site, session_id, open_page):
     chat = ChatPage(open_page(site, path=f"/sessions/{session_id}/"))
     sign_in(chat.page, "owner")
