@@ -1,10 +1,13 @@
 from datetime import timedelta
 
+from django.contrib.admin.models import LogEntry
 from django.test import Client
 from django.utils import timezone
 
 from agentsite.catalog.models import App
 from agentsite.ledger import models as rows
+from agentsite.turns import loop
+from agentsite.turns.rerun import jobs
 from runtime.events import new_id
 
 INBOX = "/admin/approvals/"
@@ -50,4 +53,47 @@ def store_approvals(user, count, **fields):
             **defaults | fields,
         )
         for n in range(count)
+    ]
+
+
+def page_of(session, rest=""):
+    return f"/admin/ledger/session/{session.pk}/{rest}"
+
+
+def control(user, session, do, **form):
+    return signed_in(user).post(f"/admin/live/{session.pk}/control/", {"do": do, **form})
+
+
+def logged():
+    """What the admin's log says was done, oldest first."""
+    return [(entry.user.username, entry.change_message) for entry in LogEntry.objects.order_by("pk")]
+
+
+def rerun(user, session, **form):
+    """Start a re-run on its page, do a worker's part, and open the comparison."""
+    client = signed_in(user)
+    started = client.post(page_of(session, "reruns/"), {"turn_limit": 200, **form})
+    assert loop.wait_for(jobs.run_next())
+    return client.get(started.url)
+
+
+def pages_about(session, approval, rerun, events):
+    """The address of every page and fragment, given the keys of some rows to show."""
+    of_session = [
+        *("", "?kind=call", f"replay/?at={events[-1]}", "reruns/", f"reruns/{rerun}/"),
+        *(f"events/{seq}/" for seq in events),
+    ]
+    general = [
+        *("", "now/", "live/", f"live/{session}/", f"live/{session}/state/"),
+        *("approvals/", "approvals/count/", f"approvals/{approval}/", f"approvals/{approval}/conversation/"),
+        *(
+            "ledger/approval/",
+            "ledger/budget/",
+            "admin/logentry/",
+            "ledger/session/",
+            "ledger/session/?text=call",
+        ),
+    ]
+    return [
+        f"/admin/{rest}" for rest in [*general, *(f"ledger/session/{session}/{rest}" for rest in of_session)]
     ]

@@ -7,7 +7,7 @@ from agentsite.console.permissions import StaffMayRead
 from agentsite.console.sessions import downloads, events, replay, reruns, search, timeline
 from agentsite.ledger import models as rows
 
-_PAGES: dict[str, tuple[str, Any]] = {
+PAGES: dict[str, tuple[str, Any]] = {
     "changelist": ("", search.sessions),
     "change": ("<int:pk>/", timeline.timeline),
     "fork": ("<int:pk>/fork/", timeline.fork),
@@ -29,5 +29,5 @@ class SessionAdmin(StaffMayRead, admin.ModelAdmin[rows.Session]):
     def get_urls(self) -> list[URLPattern]:
         return [
             path(route, self.admin_site.admin_view(view), name=f"ledger_session_{name}")
-            for name, (route, view) in _PAGES.items()
+            for name, (route, view) in PAGES.items()
         ]

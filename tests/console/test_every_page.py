@@ -1,0 +1,121 @@
+"""What holds for all pages: who may open them, and that more rows cost no more queries."""
+
+import pytest
+from django.db import connection
+from django.test import Client
+from django.test.utils import CaptureQueriesContext
+from django.urls import resolve, reverse
+
+from agentsite.console.sessions.admin import PAGES as SESSION_PAGES
+from agentsite.console.urls import PAGES
+from agentsite.ledger import models as rows
+from tests.console.steps import (
+    control,
+    decide,
+    logged,
+    page_of,
+    pages_about,
+    rerun,
+    signed_in,
+    store_approvals,
+)
+
+
+def add_rows(bank, session, operator, rounds):
+    """Some of everything that a page lists."""
+    for _ in range(rounds):
+        bank.say(session, 'call pay {"amount": 1}; call make_file {"name": "a", "text": "b"}')
+        decide(operator, bank.pending(session)[0], "approve")
+        bank.settle(session)
+        control(operator, session, "resume")
+        store_approvals(session.user, 2)
+        rows.Budget.objects.create(user=session.user, app=session.app, tokens=10**9)
+        rerun(operator, session, turn_limit=rounds)
+
+
+def addresses(session):
+    session.refresh_from_db()
+    approval, last_rerun = session.approvals.latest("created_at"), session.reruns.latest("pk")
+    return pages_about(session.pk, approval.pk, last_rerun.pk, [2, session.last_seq])
+
+
+@pytest.fixture
+def session(bank, owner, operator):
+    session = bank.session(owner)
+    add_rows(bank, session, operator, 1)
+    return session
+
+
+def controls(session):
+    return [
+        "/admin/approvals/several/",
+        f"/admin/live/{session.pk}/control/",
+        f"/admin/live/apps/{session.app_id}/",
+        f"/admin/ledger/budget/{rows.Budget.objects.first().pk}/top-up/",
+        *(page_of(session, rest) for rest in ("fork/", "reruns/", f"reruns/{session.reruns.get().pk}/stop/")),
+    ]
+
+
+def downloads(session):
+    return [page_of(session, rest) for rest in ("export/", "events/1/json/", "artifact/?name=a")]
+
+
+def test_query_counts_do_not_grow_with_rows(bank, session, operator):
+    client = signed_in(operator)
+
+    def queries(url):
+        with CaptureQueriesContext(connection) as captured:
+            assert client.get(url).status_code == 200, url
+        return len(captured)
+
+    few = [queries(url) for url in addresses(session)]
+    add_rows(bank, session, operator, 3)
+    urls = addresses(session)
+    assert {url: queries(url) for url in urls} == dict(zip(urls, few, strict=True))
+
+
+@pytest.mark.embedded_only
+def test_staff_read_everything_and_change_nothing_and_others_see_nothing(session, owner, staff):
+    readable, posted = addresses(session) + downloads(session), controls(session)
+    routes = {name for *_, name in PAGES} | {f"ledger_session_{name}" for name in SESSION_PAGES}
+    assert routes <= {resolve(url.partition("?")[0]).url_name for url in readable + posted}
+
+    reader, before = signed_in(staff), logged()
+    for url in readable:
+        response = reader.get(url)
+        assert response.status_code == 200, url
+        assert not any(offer in response.getvalue() for offer in (b'name="do"', b'name="before"', b"top-up/"))
+    several, *others = posted
+    chosen = rows.Approval.objects.waiting().first().pk
+    refused = reader.post(several, {"decision": "approve", "chosen": chosen}, follow=True)
+    assert "An operator must decide this." in refused.text
+    assert {reader.post(url, {"do": "pause"}).status_code for url in others} == {403}
+
+    for visitor in (Client(), signed_in(owner)):
+        answers = [
+            *map(visitor.get, [*readable, "/admin/ledger/approval/export/"]),
+            *map(visitor.post, posted),
+        ]
+        assert {answer.url.partition("?")[0] for answer in answers} == {reverse("admin:login")}
+    assert logged() == before
+
+
+@pytest.mark.embedded_only
+def test_controls_are_posts_with_a_token_and_the_record_cannot_be_edited(session, administrator):
+    client, before = Client(enforce_csrf_checks=True), logged()
+    client.force_login(administrator)
+    for url in controls(session):
+        client.get(url, {"do": "pause", "tokens": 1, "turn_limit": 1})
+        assert client.post(url, {"do": "pause"}).status_code == 403
+    assert logged() == before
+
+    client, approval = signed_in(administrator), session.approvals.get()
+    edits = ["event/", f"session/{session.pk}/delete/", "approval/add/", f"approval/{approval.pk}/delete/"]
+    assert [client.post(f"/admin/ledger/{edit}").status_code for edit in edits] == [404, 404, 403, 403]
+
+
+@pytest.mark.parametrize("missing", [7, 10**30])
+def test_what_does_not_exist_is_not_found(operator, missing):
+    client = signed_in(operator)
+    urls = [url for url in pages_about(missing, missing, missing, [missing]) if str(missing) in url]
+    assert {url: client.get(url).status_code for url in urls} == dict.fromkeys(urls, 404)
