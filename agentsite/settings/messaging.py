@@ -30,8 +30,7 @@ else:
     CELERY_BROKER_TRANSPORT_OPTIONS = {**_timeouts, "max_retries": 0, "ack_emulation": False}
     CHANNEL_LAYERS = {
         "default": {
-            # The list-based layer silently drops part of a burst.
-            "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
+            "BACKEND": "agentsite.turns.redis_layer.BatchingLayer",
             "CONFIG": {"hosts": [{"address": REDIS_URL, "socket_connect_timeout": 1}]},
         }
     }

@@ -59,8 +59,8 @@ class _Line:
     async def _send_all(self) -> None:
         try:
             while self._unsent:
-                message = self._unsent.popleft()
-                if not await self._attempt(get_channel_layer().group_send(message["group"], message)):
+                batch, self._unsent = self._unsent, deque(maxlen=MAX_UNSENT)
+                if not await self._attempt(_publish([(message["group"], message) for message in batch])):
                     self._unsent.clear()  # by the time the layer is back, listeners have read the database
         finally:
             self._sending = False
@@ -103,6 +103,15 @@ class _Line:
         else:
             self._failing = False
         return not self._failing
+
+
+async def _publish(messages: list[tuple[str, Message]]) -> None:
+    layer = get_channel_layer()
+    if hasattr(type(layer), "group_send_many"):
+        await layer.group_send_many(messages)
+        return
+    for group, message in messages:
+        await layer.group_send(group, message)
 
 
 # These three are for the process's loop.
