@@ -1,7 +1,6 @@
 """An operator's work in Chromium, on a site of real processes."""
 
 import json
-from contextlib import closing
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
@@ -95,7 +94,7 @@ def test_the_socket_is_for_staff_while_they_are_signed_in(site, chat):
     def socket(username, session):
         cookie = {"Cookie": f"sessionid={site.cookies(username)['sessionid']}"}
         address = f"{site.url.replace('http', 'ws')}/admin/live/{session}/socket/"
-        return closing(connect(address, origin=site.url, additional_headers=cookie, proxy=None))
+        return connect(address, origin=site.url, additional_headers=cookie, proxy=None)
 
     def close_code(connection):
         with pytest.raises(ConnectionClosed) as closed:
@@ -138,6 +137,10 @@ MARKUP = (
     '<b class="planted" hx-post="/planted" hx-trigger="load"></b>'
 )
 MARKDOWN = "![a](/planted.png) [b](javascript:throw(3))"
+AXE = {
+    "preload": False,
+    "resultTypes": ["violations"],
+}  # preloading adds inline styles, which the CSP forbids
 PLANTED = '.planted, [onerror], [href^="javascript:"], img[src*="planted"]'
 
 
@@ -190,7 +193,7 @@ def test_markup_stays_text_on_every_page_and_each_is_accessible(site, chat, prov
             expect(page.locator("#entries .message")).to_have_count(2)
         assert page.locator(PLANTED).count() == 0, url
         if url in ("/admin/", "/admin/approvals/", chat.live, chat.timeline):
-            found = axe.run(page).response["violations"]
+            found = axe.run(page, options=AXE).response["violations"]
             violations |= {
                 (url, v["id"]): v["nodes"][0]["html"] for v in found if v["impact"] in ("serious", "critical")
             }

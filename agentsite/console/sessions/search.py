@@ -22,7 +22,7 @@ from agentsite.ledger.models.sessions import TurnStatus
 
 PAGE_SIZE = 50
 SEARCHED_SESSIONS = 2000
-SEARCHED_EVENTS = 40_000
+SEARCHED_EVENTS = 20_000
 
 
 class SearchForm(forms.Form):
