@@ -30,3 +30,4 @@ STATICFILES_DIRS = [_assets / "static"]
 LANGUAGE_CODE = "en"
 LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
 TIME_ZONE = env.time_zone("AGENTSITE_TIME_ZONE")
+LOCALE_PATHS = [_package / "locale"]

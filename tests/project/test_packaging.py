@@ -8,6 +8,7 @@ import sys
 import pytest
 import yaml
 
+from tests.api.client import Session, text_of
 from tests.support.environment import ROOT
 from tests.support.servers import require_program
 
@@ -49,7 +50,7 @@ def install(package, target):
     return {"program": [target / "bin/agentsite"], "env": {"PYTHONPATH": target}}
 
 
-def assert_serves_styled_pages(site, installed):
+def assert_serves_styled_pages_and_answers(site, installed):
     (installed / "agentsite/static/css/base.css").write_text("/* the installed copy */")
     site.start()
     client = site.client("administrator")
@@ -57,23 +58,26 @@ def assert_serves_styled_pages(site, installed):
     for path in ("/", "/accounts/tokens/", "/admin/"):
         assets = re.findall(r'"(/static/[^"]+\.\w+)"', client.get(path, follow_redirects=True).text)
         assert {client.get(asset).status_code for asset in assets} == {200}
+    assert text_of(*Session(site.api()).run("say installed")) == "installed"
+    chinese = site.client().get("/accounts/tokens/", headers={"Accept-Language": "zh"}, follow_redirects=True)
+    assert "登录" in chinese.text
 
 
 @pytest.mark.embedded_only
 @pytest.mark.parametrize("package", [wheel, git_url])
-def test_an_installed_package_serves_the_site(make_site, source, tmp_path, package):
-    site = make_site(start=False, **install(package(source), tmp_path))
-    assert_serves_styled_pages(site, tmp_path)
+def test_an_installed_package_serves_the_site(make_bank, source, tmp_path, package):
+    site = make_bank(start=False, **install(package(source), tmp_path))
+    assert_serves_styled_pages_and_answers(site, tmp_path)
 
 
 @pytest.mark.production_only
-def test_the_commands_of_the_compose_file_serve_the_site(make_site, source, tmp_path):
-    site = make_site(start=False, web=0, workers=0, **install(source, tmp_path))
+def test_the_commands_of_the_compose_file_serve_the_site(make_bank, source, tmp_path):
+    site = make_bank(start=False, web=0, workers=0, **install(source, tmp_path))
     web, worker = COMPOSE["services"]["web"], COMPOSE["services"]["worker"]
     assert web["command"][0] == worker["command"][0] == "agentsite"
     site.add(*web["command"][1:], "--host", "127.0.0.1")  # the last --host wins
     site.add(*worker["command"][1:])
-    assert_serves_styled_pages(site, tmp_path)
+    assert_serves_styled_pages_and_answers(site, tmp_path)
 
     _, _, *health_check = web["healthcheck"]["test"]
     run(sys.executable, *(word.replace("http://127.0.0.1:8000", site.url) for word in health_check))
