@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from agentsite.catalog.models import LanguageModel, Provider
 from agentsite.console.sessions import prompts, search
 from agentsite.ledger import models as rows
 from agentsite.turns import actions
@@ -95,6 +96,18 @@ def test_a_model_call_shows_what_was_sent_and_says_if_it_cannot(bank, owner, sta
     page = client.get(url).text
     assert "These messages differ from those that were sent" in page
     assert "do not match their hash" in page
+
+
+@pytest.mark.embedded_only
+def test_a_prompt_that_a_window_cut_is_rebuilt_too(bank, owner, staff, monkeypatch):
+    monkeypatch.setattr(prompts, "FIRST_TRY", 2)
+    provider = Provider.objects.create(name="Loopback", base_url=bank.provider.base_url)
+    LanguageModel.objects.create(provider=provider, name="small", context_window=4000, is_default=True)
+    session = bank.session(owner, *["word " * 600] * 6)
+    page = signed_in(staff).get(page_of(session, f"events/{session.last_seq}/"))
+    prompt, (_, *sent) = page.context["sent"]["prompt"], bank.provider.requests[-1]["messages"]
+    assert prompt.verified
+    assert len(prompt.messages) == len(sent) < session.last_seq - 1
 
 
 def test_replay_shows_the_chat_and_the_state_as_they_were_and_runs_nothing(bank, owner, staff):

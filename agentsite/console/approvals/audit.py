@@ -23,7 +23,7 @@ GLIMPSE_CHARS = 60
 @admin.register(Approval)
 class AuditAdmin(StaffMayRead, admin.ModelAdmin[Approval]):
     change_list_template = "console/approvals/audit.html"
-    list_display = ["created_at", "tool", "arguments", "username", "app_name", "outcome", "decided_by"]
+    list_display = ["created_at", "tool", "outcome", "decided_by", "username", "app_name", "arguments"]
     list_filter = ["status", "kind", "created_at", "app_name", "tool", "decided_by"]
     search_fields = ["username", "decided_by", "tool", "reason", "=session_public_id"]
     search_help_text = _("Search by user, decider, tool, reason or session id.")

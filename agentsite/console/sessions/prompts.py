@@ -35,7 +35,13 @@ def _history(session: rows.Session, call: ModelCall) -> tuple[list[Message], boo
     while True:
         after = max(call.through - wanted, 0)
         events[:0] = log.read(session.pk, after=after, through=unread)
-        messages, verified = rebuild_history(events, call)
-        if verified or not after:
-            return messages, verified
+        if not after or _may_suffice(events, call):
+            messages, verified = rebuild_history(events, call)
+            if verified or not after:
+                return messages, verified
         unread, wanted = after, wanted * GROWTH
+
+
+def _may_suffice(tail: list[Event], call: ModelCall) -> bool:
+    is_bounded = call.token_budget or call.view.parent_call_id
+    return bool(is_bounded or any(event.actions.summarizes_through for event in tail))
