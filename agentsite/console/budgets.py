@@ -21,6 +21,8 @@ from agentsite.console.units import money
 from agentsite.ledger.models import Budget
 from agentsite.turns import actions
 
+EDITABLE = ("user", "app", "tokens", "period")
+
 
 class TopUpForm(forms.Form):
     tokens = forms.IntegerField(label=_("Tokens to add"), help_text=_("They last until the budget renews."))
@@ -34,7 +36,7 @@ class BudgetAdmin(AdministratorsOnly, admin.ModelAdmin[Budget]):
     search_fields = ["user__username", "app__name", "app__title"]
     ordering = ["user__username", "app__name"]
     autocomplete_fields = ["user"]
-    fields = ["user", "app", "tokens", "period"]
+    fields = EDITABLE
 
     def has_module_permission(self, request: HttpRequest) -> bool:
         return reads(request)
@@ -51,7 +53,7 @@ class BudgetAdmin(AdministratorsOnly, admin.ModelAdmin[Budget]):
 
     def save_model(self, request: HttpRequest, obj: Budget, form: Any, change: bool) -> None:
         with actions.changing_budget(actor(request), obj):
-            obj.save(update_fields=self.fields if change else None)  # turns are charging the other columns
+            obj.save(update_fields=EDITABLE if change else None)  # turns are charging the other columns
 
     def delete_model(self, request: HttpRequest, obj: Budget) -> None:
         with actions.changing_budget(actor(request), obj):

@@ -1,8 +1,10 @@
+import json
 from io import StringIO
 
 import pytest
 from django.core.management import CommandError, call_command
 
+from agentsite.catalog import discovery, from_code
 from agentsite.catalog.models import LanguageModel, Provider
 from agentsite.ledger import models as rows
 from agentsite.turns import loop
@@ -58,6 +60,35 @@ def test_another_instruction_and_model_serve_the_rerun_alone(bank, owner, operat
 
     bank.check_answers_hello(session)
     assert (bank.provider.requests[-1].instruction, bank.provider.requests[-1]["model"]) == ("Help .", "fake")
+
+
+TEAM = """
+from runtime import AgentTool, LlmAgent, ParallelAgent
+from tests.support.agents.bank import payment, write
+
+clerk = LlmAgent("clerk", "Pays.", instruction="Pay.", tools=[payment("pay", True), write])
+root_agent = ParallelAgent("both", sub_agents=[LlmAgent(name, tools=[AgentTool(clerk)]) for name in "ab"])
+"""
+
+
+@pytest.mark.embedded_only
+def test_agents_inside_tools_are_rerun_and_their_tools_are_not(bank, owner, operator, settings, monkeypatch):
+    folder = settings.AGENTSITE_AGENTS_DIR = settings.AGENTSITE_DATA_DIR / "agents"
+    folder.mkdir()
+    (folder / "team.py").write_text(TEAM)
+    monkeypatch.setattr(from_code, "_files", None)
+    discovery.sync_apps()
+    request = json.dumps({"request": 'call write {"label": "x"} then call pay {"amount": 1}'})
+    session = bank.session(owner, f"call clerk {request}", app="team")
+    for approval in bank.pending(session):
+        decide(operator, approval, "approve")
+    assert (bank.settle(session), len(bank.effects.runs())) == ("idle", 4)
+
+    bars = signed_in(operator).get(page_of(session)).context["sections"][0].bars
+    assert [bar.depth for bar in bars if bar.span.label == "clerk" and bar.span.kind == "agent"] == [2, 2]
+    assert "No difference." in rerun(operator, session, agent="clerk", instruction="Pay up.").text
+    assert any(request.instruction == "Pay up." for request in bank.provider.requests)
+    assert len(bank.effects.runs()) == 4
 
 
 def store_model(bank, name):

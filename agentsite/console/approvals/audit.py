@@ -32,7 +32,7 @@ class AuditAdmin(StaffMayRead, admin.ModelAdmin[Approval]):
     show_full_result_count = False
 
     def get_urls(self) -> list[URLPattern]:
-        export = self.admin_site.admin_view(self.export)  # type: ignore[type-var]
+        export = self.admin_site.admin_view(self.export)
         return [path("export/", export, name="ledger_approval_export"), *super().get_urls()]
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:

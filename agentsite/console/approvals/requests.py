@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from django.contrib.auth.models import User
-from django.db.models import Exists, OuterRef, Subquery
+from django.db.models import Exists, OuterRef, QuerySet, Subquery
 from django.db.models.functions import Left
 from django.utils import timezone
 from django.utils.translation import gettext as _
@@ -69,7 +69,7 @@ def load(visitor: User, ids: Sequence[str]) -> list[Request]:
         session=OuterRef("session"), kind="message", created_at__lte=OuterRef("created_at")
     )
     call = rows.ToolCall.objects.filter(session=OuterRef("session"), call_id=OuterRef("call_id"))
-    found = rows.Approval.objects.filter(pk__in=ids).annotate(
+    found: QuerySet[Any] = rows.Approval.objects.filter(pk__in=ids).annotate(
         decidable=Exists(rows.Approval.objects.decidable_by(visitor).filter(pk__in=ids, pk=OuterRef("pk"))),
         message=Left(Subquery(messages.order_by("-seq").values("text")[:1]), MESSAGE_CHARS + 1),
         late_result=Subquery(call.values("late_result")),

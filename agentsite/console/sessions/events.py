@@ -68,7 +68,7 @@ def _calls(session: rows.Session, event: Event, whole: str) -> Iterator[Call]:
         if not isinstance(part, FunctionCall | FunctionResponse):
             continue
         row = stored.get(part.id)
-        card = Card(id=part.id, row=row and row.parsed, arguments_url=whole, result_url=whole)
+        card = Card(id=part.id, row=row.parsed if row else None, arguments_url=whole, result_url=whole)
         ran_with = None
         if isinstance(part, FunctionResponse):
             card.response = part

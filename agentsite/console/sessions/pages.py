@@ -11,6 +11,7 @@ from agentsite.console.pages import page
 from agentsite.ledger import models as rows
 from agentsite.rendering import transcript
 from runtime.events import Event
+from runtime.parts import FunctionCall, FunctionResponse
 
 
 def session_or_404(pk: int) -> rows.Session:
@@ -29,7 +30,12 @@ def show(
 
 def calls_in(session: rows.Session, events: Iterable[Event]) -> dict[str, rows.ToolCall]:
     """The rows of the calls that these events make or answer."""
-    ids = {part.id for event in events for part in (*event.function_calls, *event.function_responses)}
+    ids = {
+        part.id
+        for event in events
+        for part in event.content
+        if isinstance(part, FunctionCall | FunctionResponse)
+    }
     return {row.call_id: row for row in session.calls.filter(call_id__in=ids)}
 
 

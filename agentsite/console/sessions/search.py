@@ -83,10 +83,10 @@ def _moment(day: date | None, at: time) -> datetime | None:
 
 
 def _with_text(candidates: QuerySet[rows.Session], text: str) -> Found:
-    stretch, events, goes_on = [], 0, False
-    for updated_at, pk, size in candidates.values_list("updated_at", "pk", "last_seq")[
-        : SEARCHED_SESSIONS + 1
-    ]:
+    stretch: list[tuple[datetime, int]] = []
+    events, goes_on = 0, False
+    newest = candidates.values_list("updated_at", "pk", "last_seq")[: SEARCHED_SESSIONS + 1]
+    for updated_at, pk, size in newest:
         if goes_on := len(stretch) == SEARCHED_SESSIONS or events >= SEARCHED_EVENTS:
             break
         stretch.append((updated_at, pk))

@@ -89,7 +89,9 @@ def deeds_of(events: Sequence[Event], unrecorded: Collection[str] = ()) -> list[
 
 
 def _by_branch(events: list[Event]) -> Iterator[Event]:
-    for _, stretch in groupby(events, lambda event: bool(event.branch)):
+    # An event that only marks a wait has no branch, and must not split its branches' stretch in two.
+    telling = (event for event in events if event.content or event.custom_output is not None)
+    for _, stretch in groupby(telling, lambda event: bool(event.branch)):
         yield from sorted(stretch, key=lambda event: event.branch)
 
 
