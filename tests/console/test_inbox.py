@@ -8,6 +8,7 @@ from tests.console.steps import INBOX, decide, signed_in, store_approvals, url_o
 from tests.support.waiting import wait_until
 
 
+@pytest.mark.embedded_only
 def test_a_request_shows_who_asked_what_and_why(bank, owner, operator):
     _, approval = waiting(bank, owner)
     client = signed_in(operator)
@@ -28,6 +29,7 @@ def test_approving_runs_the_call_once_and_is_logged(bank, owner, operator, admin
     ]
 
 
+@pytest.mark.embedded_only
 def test_denying_gives_the_model_the_reason(bank, owner, operator):
     session, approval = waiting(bank, owner)
     decide(operator, approval, "deny", reason="Too much.")
@@ -36,6 +38,7 @@ def test_denying_gives_the_model_the_reason(bank, owner, operator):
     assert "Too much." in bank.events(session)[-1].text
 
 
+@pytest.mark.embedded_only
 def test_a_bad_edit_keeps_what_was_typed_and_a_good_one_runs(bank, owner, operator):
     session, approval = waiting(bank, owner)
     edit = {"edit": "", "argument-1": "007", "reason": "Only a part."}
@@ -50,6 +53,7 @@ def test_a_bad_edit_keeps_what_was_typed_and_a_good_one_runs(bank, owner, operat
     assert all(text in audit for text in ("<dd>500</dd>", "<dd>50</dd>", "Only a part."))
 
 
+@pytest.mark.embedded_only
 def test_several_are_decided_at_once_and_a_refused_one_holds_back_none(bank, owner, operator):
     session = bank.session(owner, "; ".join(f'call pay {{"amount": {n}}}' for n in (1, 2, 3, 4)))
     ids = {approval.args["amount"]: approval.pk for approval in bank.pending(session)}
@@ -108,11 +112,13 @@ def test_the_inbox_is_oldest_first_in_pages_and_filters(owner, operator):
     assert '<span class="count">31</span>' in client.get("/admin/ledger/budget/").text
 
 
+@pytest.mark.embedded_only
 def test_invisible_characters_in_arguments_are_spelled_out(owner, operator):
     store_approvals(owner, 1, args={"to": "bob\u202egro.live"})
     assert "bob⟨U+202E⟩gro.live" in signed_in(operator).get(INBOX).text
 
 
 @pytest.mark.parametrize("target", ["https://example.com/", "//example.com/", "admin:index"])
+@pytest.mark.embedded_only
 def test_a_form_returns_only_to_a_path_of_this_site(operator, target):
     assert signed_in(operator).post(f"{INBOX}several/", {"next": target}).url == INBOX
