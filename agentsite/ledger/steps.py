@@ -10,6 +10,7 @@ from agentsite import prepared
 from agentsite.ledger import approvals, budgets, calls, checkpoints, inbox, log
 from agentsite.ledger import models as rows
 from runtime.errors import InboxChanged
+from runtime.state import scope_of
 from runtime.stores.sessions import Step
 
 _WRITTEN = ["last_seq", "version", "turn_id", "turn_status", "checkpoint_id", "revision", "takeovers"]
@@ -39,6 +40,13 @@ def write(session: rows.Session, step: Step, tariff: log.Tariff = log.FREE) -> l
     session.version += 1
     prepared.save(session, *fields)
     return events
+
+
+def stays_in_its_session(step: Step, tariff: log.Tariff) -> bool:
+    """Whether `write` touches only what the session's runner alone changes, and so can go in a batch."""
+    shared = (scope_of(key) != "session" for event in step.events for key in event.actions.state_delta)
+    decided = (call.status == "unknown" or call.approval_id for call in step.calls)
+    return not (step.opened or step.closed or tariff.budgeted or any(shared) or any(decided))
 
 
 def use_up_inbox(session: rows.Session, step: Step) -> None:

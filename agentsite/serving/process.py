@@ -1,7 +1,7 @@
 """The main thread's part: start the roles, wait to be told to stop, and stop them in reverse."""
 
-import os
 import gc
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator

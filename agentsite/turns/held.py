@@ -13,6 +13,7 @@ from agentsite.ledger.stores import DjangoCheckpointStore, DjangoSessionStore
 from agentsite.turns import leases
 from agentsite.turns.announcer import Announcer
 from agentsite.turns.log_cache import CachedLog
+from agentsite.turns.shortcut import Shortcut
 from agentsite.turns.stored_inbox import Reading, StoredInbox
 from runtime.calls import LateResult, ToolCall
 from runtime.checkpoint import Checkpoint, SessionKey
@@ -23,6 +24,9 @@ from runtime.stores.sessions import Session, Step
 
 #: Sent on the event loop after each step, so receivers must be quick. Arguments: `held` and `step`.
 committed = Signal()
+
+#: The row, the state patches that others have logged meanwhile, and the step's own events.
+Written = tuple[rows.Session, list[str], list[str]]
 
 # Few steps need the session's app and user.
 _locked_alone = locking.Finder(lambda: locking.for_update(locking.timed().select_related(None)))
@@ -71,6 +75,7 @@ class HeldSession(DjangoSessionStore):
         self.takeovers = reading.row.takeovers
         self._unread: Contents | None = contents
         self._session = Session(self.key)
+        self._shortcut: Shortcut | None = Shortcut(reading.row)
 
     async def get(self, key: SessionKey) -> Session:
         contents, self._unread = self._unread or await leases.patiently(self._read), None
@@ -112,13 +117,22 @@ class HeldSession(DjangoSessionStore):
         return events
 
     def _read(self) -> Contents:
-        row = locking.one(locking.timed(), self.lease.session_id)
+        row = locking.budgeted(self.lease.session_id)
         self.lease.check(row)
+        self._shortcut = Shortcut(row)
         return Contents.of(row, self.log)
 
+    def _write(self, step: Step, known: int, heard: int) -> Written:
+        shortcut, self._shortcut = self._shortcut, None
+        if shortcut and (done := shortcut.commit(step, self.tariff, known, heard)):
+            written: Written = done[0], [], [event.body for event in done[1]]
+        else:
+            written = self._write_under_lock(step, known, heard)
+        self._shortcut = Shortcut(written[0])
+        return written
+
     @transaction.atomic
-    def _write(self, step: Step, known: int, heard: int) -> tuple[rows.Session, list[str], list[str]]:
-        """The row, the state patches that others logged since event `known`, and the step's own events."""
+    def _write_under_lock(self, step: Step, known: int, heard: int) -> Written:
         row = _locked_alone(self.lease.session_id)
         self.lease.check(row)
         if row.revision == step.checkpoint.revision:  # it was committed, and only the reply was lost

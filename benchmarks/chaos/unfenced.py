@@ -26,6 +26,7 @@ if __name__ == "__main__":
     with (
         patch("agentsite.turns.leases.Lease.check", _pass),
         patch("agentsite.turns.leases.Lease.check_deadline", _pass),
+        patch("agentsite.turns.shortcut.Shortcut.commit", _pass),  # its check is inside a statement
         # The checkpoint's revision is a second fence, and would hide the lack of the first.
         patch("agentsite.ledger.checkpoints.save", _overwrite),
     ):

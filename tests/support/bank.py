@@ -1,4 +1,4 @@
-"""The test app "bank", in `agents/`. Its model is the fake provider, which obeys messages such as `call pay`."""
+"""The test app "bank", in `agents/`. Its model, the fake provider, obeys messages such as `call pay`."""
 
 import json
 from pathlib import Path

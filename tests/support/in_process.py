@@ -1,4 +1,4 @@
-"""The bank app with a real worker inside the test's process: for tests of actions and views that need turns run.
+"""The bank app with a real worker inside the test's process: for tests that need turns run.
 
 No Celery consumer runs here, so the worker finds its sessions by sweeping.
 """
