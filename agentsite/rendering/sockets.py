@@ -1,4 +1,4 @@
-"""Relays a session to an open page, for as long as its visitor is signed in."""
+"""Sockets that keep an open page up to date, for as long as its visitor is signed in."""
 
 import asyncio
 import logging
@@ -38,16 +38,67 @@ class View(Protocol):
     def drop(self, reply_id: str) -> str: ...
 
 
-class SessionSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
+class SignedInSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
     channel_layer_alias = None  # the process has one channel for all its sockets
     _serving: asyncio.Task[None] | None = None
 
-    def open_view(self) -> tuple[View, int]:
-        """Check access. Returns the page's view, and the number of the last event that it shows."""
+    async def relay(self) -> None:
+        """Check access, and then send frames for as long as the socket is open."""
         raise NotImplementedError
 
     def is_still_welcome(self) -> bool:
         return sign_in.is_valid(self._cookie)
+
+    async def __call__(self, *arguments: object) -> None:
+        try:
+            await super().__call__(*arguments)
+        finally:  # `disconnect` is not called if the server cancels the consumer
+            if self._serving:
+                self._serving.cancel()
+
+    async def connect(self) -> None:
+        self._cookie: str = self.scope["session"].session_key
+        self._checked_at = time.monotonic()
+        await self.accept()
+        self._serving = loop.spawn(self._serve())
+
+    async def _serve(self) -> None:
+        group = sign_in.group(self._cookie)
+        try:
+            await broadcast.listen(group, self._signed_out)
+            await self.relay()
+        except Closing as closing:
+            await self.close(closing.code)
+        except (SessionNotFound, actions.NotFound):
+            await self.close(NOT_FOUND)
+        except Exception as error:
+            if not isinstance(error, database.OUTAGES):
+                logger.exception("The socket %r failed.", self.scope["path"])
+            await self.close(TRY_AGAIN)
+        finally:
+            broadcast.forget(group, self._signed_out)
+
+    def _signed_out(self, message: broadcast.Message) -> None:
+        loop.spawn(self.close(SIGNED_OUT))
+
+    async def send_frame(self, frame: str) -> None:
+        if not frame:
+            return
+        if time.monotonic() - self._checked_at > TRUST_SECONDS:
+            if not await database.run(self.is_still_welcome):
+                raise Closing(SIGNED_OUT)
+            self._checked_at = time.monotonic()
+        await self.send(frame)
+
+
+class SessionSocket(SignedInSocket):
+    def open_view(self) -> tuple[View, int]:
+        """Check access. Returns the page's view, and the number of the last event that it shows."""
+        raise NotImplementedError
+
+    @property
+    def session_id(self) -> int:
+        return int(self.scope["url_route"]["kwargs"]["pk"])
 
     @property
     def query(self) -> QueryDict:
@@ -58,40 +109,7 @@ class SessionSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
         asked = self.query.get("language", "")
         return asked if asked in dict(settings.LANGUAGES) else settings.LANGUAGE_CODE
 
-    async def __call__(self, *arguments: object) -> None:
-        try:
-            await super().__call__(*arguments)
-        finally:  # `disconnect` is not called if the server cancels the consumer
-            if self._serving:
-                self._serving.cancel()
-
-    async def connect(self) -> None:
-        self.session_id: int = self.scope["url_route"]["kwargs"]["pk"]
-        self._cookie: str = self.scope["session"].session_key
-        self._checked_at = time.monotonic()
-        await self.accept()
-        self._serving = loop.spawn(self._serve())
-
-    async def _serve(self) -> None:
-        group = sign_in.group(self._cookie)
-        try:
-            await broadcast.listen(group, self._signed_out)
-            await self._relay()
-        except Closing as closing:
-            await self.close(closing.code)
-        except (SessionNotFound, actions.NotFound):
-            await self.close(NOT_FOUND)
-        except Exception as error:
-            if not isinstance(error, database.OUTAGES):
-                logger.exception("The socket of session %s failed.", self.session_id)
-            await self.close(TRY_AGAIN)
-        finally:
-            broadcast.forget(group, self._signed_out)
-
-    def _signed_out(self, message: broadcast.Message) -> None:
-        loop.spawn(self.close(SIGNED_OUT))
-
-    async def _relay(self) -> None:
+    async def relay(self) -> None:
         view, after = await database.run(self.open_view)
         events: list[Event] = []  # those of one step go in one frame
         async with follow(self.session_id, after) as updates:
@@ -101,18 +119,9 @@ class SessionSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
                     if len(events) < PAGE:
                         continue
                 if isinstance(update, Changed) or (events and not isinstance(update, Dropped)):
-                    await self._send_frame(await database.run(view.advance, events))
+                    await self.send_frame(await database.run(view.advance, events))
                     events = []
                 if isinstance(update, Piece):
-                    await self._send_frame(await view.add(update))
+                    await self.send_frame(await view.add(update))
                 elif isinstance(update, Dropped):
-                    await self._send_frame(view.drop(update.id))
-
-    async def _send_frame(self, frame: str) -> None:
-        if not frame:
-            return
-        if time.monotonic() - self._checked_at > TRUST_SECONDS:
-            if not await database.run(self.is_still_welcome):
-                raise Closing(SIGNED_OUT)
-            self._checked_at = time.monotonic()
-        await self.send(frame)
+                    await self.send_frame(view.drop(update.id))

@@ -90,10 +90,10 @@ def test_watch_the_text_arrive_and_preempt(site, chat, provider, open_page):
 
 
 @pytest.mark.embedded_only
-def test_the_socket_is_for_staff_while_they_are_signed_in(site, chat):
-    def socket(username, session):
+def test_the_sockets_are_for_staff_while_they_are_signed_in(site, chat):
+    def socket(username, path):
         cookie = {"Cookie": f"sessionid={site.cookies(username)['sessionid']}"}
-        address = f"{site.url.replace('http', 'ws')}/admin/live/{session}/socket/"
+        address = f"{site.url.replace('http', 'ws')}/admin/{path}/"
         return connect(address, origin=site.url, additional_headers=cookie, proxy=None)
 
     def close_code(connection):
@@ -101,9 +101,14 @@ def test_the_socket_is_for_staff_while_they_are_signed_in(site, chat):
             connection.recv(30)
         return closed.value.rcvd.code
 
-    with socket("owner", chat.pk) as own, socket("staff", 10**6) as missing:
+    live = f"live/{chat.pk}/socket"
+    with socket("owner", live) as own, socket("staff", "live/1000000/socket") as missing:
         assert (close_code(own), close_code(missing)) == (4401, 4404)
-    with socket("staff", chat.pk) as watching:
+    with socket("owner", "pulse") as refused, socket("staff", "pulse") as pulse:
+        assert (close_code(refused), pulse.recv(30)) == (4401, "changed")
+        chat.say("hello")
+        assert pulse.recv(30) == "changed"
+    with socket("staff", live) as watching:
         first = watching.recv(30)
         assert ("Idle" in first, "<button" in first) == (True, False)
         site.client("staff").post("/accounts/logout/")

@@ -68,8 +68,8 @@ def get_status(request: Request, at: Path[SessionPath]) -> outputs.Status:
 def stream_events(
     request: Request,
     at: Path[SessionPath],
-    after: Annotated[int, Query(ge=0)] = 0,  # type: ignore[type-arg]
-    last_event_id: Annotated[int | None, Header(alias="Last-Event-ID", ge=0)] = None,  # type: ignore[type-arg]
+    after: Annotated[int, Query(ge=0)] = 0,
+    last_event_id: Annotated[int | None, Header(alias="Last-Event-ID", ge=0)] = None,
 ) -> EventStream:
     """The log after event number `after`, then live. A stored event's number is its `id:`."""
     session = actions.own_session(request.auth, at.key)

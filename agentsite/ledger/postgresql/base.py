@@ -13,6 +13,8 @@ _PREPARING = "preparing"
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    pool: Any
+
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         """The pool's own check sleeps ever longer after each dead connection, until the request times out."""
         connection = super().get_new_connection(conn_params)
@@ -30,9 +32,9 @@ class DatabaseWrapper(base.DatabaseWrapper):
         return self._cursor(_PREPARING)  # type: ignore[attr-defined, no-any-return]
 
     def create_cursor(self, name: str | None = None) -> Any:
-        return (
-            base.ServerBindingCursor(self.connection) if name == _PREPARING else super().create_cursor(name)
-        )
+        if name == _PREPARING:
+            return base.ServerBindingCursor(self.connection)  # type: ignore[attr-defined]
+        return super().create_cursor(name)
 
 
 def _is_doubtful(connection: Any) -> bool:
