@@ -1,34 +1,35 @@
 """Who may use a model's admin pages."""
 
+from collections.abc import Callable
 from typing import Any
 
 from django.http import HttpRequest
 
-from agentsite.accounts.roles import is_administrator
+from agentsite.accounts.roles import Visitor, is_administrator
 
 
 class AdministratorsOnly:
     """Goes before `ModelAdmin` or an inline class. Model permissions given to others count for nothing."""
 
     def has_module_permission(self, request: HttpRequest) -> bool:
-        return _administers(request)
+        return visitor_is(request, is_administrator)
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return _administers(request)
+        return visitor_is(request, is_administrator)
 
     def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return _administers(request)
+        return visitor_is(request, is_administrator)
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return _administers(request)
+        return visitor_is(request, is_administrator)
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return _administers(request)
+        return visitor_is(request, is_administrator)
 
 
-def _administers(request: HttpRequest) -> bool:
-    # One admin page asks several times for each model in its sidebar.
-    answers = vars(request)
-    if "_administers" not in answers:
-        answers["_administers"] = is_administrator(request.user)
-    return bool(answers["_administers"])
+def visitor_is(request: HttpRequest, check: Callable[[Visitor], bool]) -> bool:
+    """Checked once a request, since one admin page asks many times."""
+    answers: dict[object, bool] = vars(request).setdefault("_roles", {})
+    if check not in answers:
+        answers[check] = check(request.user)
+    return answers[check]

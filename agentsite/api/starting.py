@@ -14,7 +14,6 @@ from agentsite.api.auth import check_user_id
 from agentsite.ledger import locking
 from agentsite.ledger import models as rows
 from agentsite.turns import actions
-from runtime.parts import File
 
 Kind = rows.Approval.Kind
 
@@ -41,14 +40,13 @@ def _send(actor: User, run: inputs.Run) -> Started:
     if any(part.text is None and part.inline_data is None for part in parts):
         raise actions.Invalid("Each part of a message is text, inlineData or a functionResponse.")
     text = "\n".join(part.text for part in parts if part.text)
-    files = [_attach(actor, run, part.inline_data) for part in parts if part.inline_data]
-    sent = actions.send(actor, run.key, text, files=files, mode="alone", state_delta=run.state_delta)
+    uploads = [(_name_of(blob), blob.data) for part in parts if (blob := part.inline_data)]
+    sent = actions.send(actor, run.key, text, uploads=uploads, mode="alone", state_delta=run.state_delta)
     return Started(sent.session, sent.turn_id)
 
 
-def _attach(actor: User, run: inputs.Run, blob: inputs.BlobInput) -> File:
-    name = blob.display_name or f"attachment{mimetypes.guess_extension(blob.mime_type or '') or ''}"
-    return actions.attach(actor, run.key, name, blob.data)
+def _name_of(blob: inputs.BlobInput) -> str:
+    return blob.display_name or f"attachment{mimetypes.guess_extension(blob.mime_type or '') or ''}"
 
 
 @transaction.atomic

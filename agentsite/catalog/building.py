@@ -42,12 +42,16 @@ def cached(app: App) -> LoadedApp | None:
 def load(app: App) -> LoadedApp:
     if loaded := cached(app):
         return loaded
-    try:
-        loaded = _build(App.objects.select_related("model__provider").get(pk=app.pk))
-    except ConfigError as error:
-        raise BrokenApp(f"App {app.name!r} cannot load. {error}") from error
+    loaded = build(App.objects.select_related("model__provider").get(pk=app.pk))
     _loaded[app.pk] = (app.revision, loaded)
     return loaded
+
+
+def build(app: App) -> LoadedApp:
+    try:
+        return _build(app)
+    except ConfigError as error:
+        raise BrokenApp(f"App {app.name!r} cannot load. {error}") from error
 
 
 def review_admin_apps() -> list[App]:

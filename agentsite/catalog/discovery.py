@@ -29,6 +29,16 @@ def sync_apps() -> None:
     _sync(from_code.files(again=True))
 
 
+def apps_here() -> dict[str, App]:
+    """The apps as this process would run them. It writes no row, since a site may be serving other ones."""
+    stored = {app.name: app for app in App.objects.select_related("model__provider")}
+    in_code = {
+        name: App(name=name, model=stored[name].model if name in stored else None, **row)
+        for name, row in _rows_for(from_code.files()).items()
+    }
+    return in_code | {name: app for name, app in stored.items() if not app.is_code}
+
+
 def sync_at_start(**kwargs: Any) -> None:
     if not _synced.is_set():  # `up` starts both roles
         _sync(from_code.files())

@@ -6,7 +6,7 @@ from django.contrib.auth.models import User
 from django.db.models import QuerySet
 
 from agentsite.ledger import models as rows
-from agentsite.rendering.cards import as_text
+from agentsite.rendering.cards import as_text, readable_pairs
 from agentsite.turns import actions
 
 
@@ -23,7 +23,7 @@ class Ask:
 
     @property
     def arguments(self) -> list[tuple[str, str]]:
-        return [(name, as_text(value)) for name, value in (self.approval.args or {}).items()]
+        return readable_pairs(self.approval.args)
 
     @property
     def arguments_json(self) -> str:

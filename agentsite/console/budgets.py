@@ -17,8 +17,8 @@ from django.utils.translation import gettext_lazy as _
 from agentsite.accounts.permissions import AdministratorsOnly
 from agentsite.console.pages import page
 from agentsite.console.permissions import actor, log_control, operates, operators_only, reads
-from agentsite.console.units import money
 from agentsite.ledger.models import Budget
+from agentsite.rendering.units import money
 from agentsite.turns import actions
 
 EDITABLE = ("user", "app", "tokens", "period")

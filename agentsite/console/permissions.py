@@ -12,6 +12,7 @@ from django.db.models import Model
 from django.http import HttpRequest
 
 from agentsite.accounts import roles
+from agentsite.accounts.permissions import visitor_is
 
 View = TypeVar("View", bound=Callable[..., Any])
 
@@ -22,11 +23,11 @@ def actor(request: HttpRequest) -> User:
 
 
 def reads(request: HttpRequest) -> bool:
-    return _holds(request, roles.is_staff_member)
+    return visitor_is(request, roles.is_staff_member)
 
 
 def operates(request: HttpRequest) -> bool:
-    return _holds(request, roles.is_operator)
+    return visitor_is(request, roles.is_operator)
 
 
 def operators_only(view: View) -> View:
@@ -55,16 +56,13 @@ def log_control(request: HttpRequest, target: Model, what: str) -> None:
 
 
 class StaffMayRead:
-    """Goes before `ModelAdmin`. Nobody adds, edits or deletes; an admin action may ask for "operate"."""
+    """Goes before `ModelAdmin`. Nobody adds, edits or deletes."""
 
     def has_module_permission(self, request: HttpRequest) -> bool:
         return reads(request)
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return reads(request)
-
-    def has_operate_permission(self, request: HttpRequest) -> bool:
-        return operates(request)
 
     def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
@@ -74,11 +72,3 @@ class StaffMayRead:
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
-
-
-def _holds(request: HttpRequest, check: Callable[[roles.Visitor], bool]) -> bool:
-    # One admin page asks many times.
-    answers: dict[object, bool] = vars(request).setdefault("_roles", {})
-    if check not in answers:
-        answers[check] = check(request.user)
-    return answers[check]

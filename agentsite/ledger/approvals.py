@@ -5,8 +5,10 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
+from django.contrib.auth.models import Group
 from django.db import transaction
-from django.dispatch import Signal
+from django.db.models.signals import pre_save
+from django.dispatch import Signal, receiver
 
 from agentsite.ledger import models as rows
 from runtime.calls import ToolCall
@@ -91,3 +93,10 @@ def _new(session: rows.Session, **fields: Any) -> rows.Approval:
         session_public_id=session.public_id,
         **fields,
     )
+
+
+@receiver(pre_save, sender=Group)
+def _follow_rename(instance: Group, **kwargs: Any) -> None:
+    for old in Group.objects.filter(pk=instance.pk).exclude(name=instance.name):
+        waiting = rows.Approval.objects.filter(status=Status.PENDING, deciders=f"group:{old.name}")
+        waiting.update(deciders=f"group:{instance.name}")

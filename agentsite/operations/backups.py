@@ -58,9 +58,13 @@ def restore(source: Path) -> int:
         paused = due.update(paused_by=rows.Session.Pauser.OPERATOR, pause={})
         kept = set(archive.namelist())
         for name in _artifact_files():
-            if name in kept and not default_storage.exists(name):
+            if default_storage.exists(name):
+                continue
+            if name in kept:
                 with archive.open(name) as file:
                     default_storage.save(name, File(file))
+            else:  # it was deleted while the backup was made
+                rows.Artifact.objects.filter(file=name).delete()
         if KEY in kept:
             archive.extract(KEY, settings.AGENTSITE_DATA_DIR)
     return paused

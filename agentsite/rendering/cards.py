@@ -1,11 +1,13 @@
 """A tool call as a card: its arguments, where it stands, and its result."""
 
 import json
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
 from django.utils.translation import gettext_lazy as _
 
+from agentsite.rendering import units
 from runtime.calls import ToolCall
 from runtime.parts import FunctionCall, FunctionResponse
 
@@ -26,6 +28,17 @@ STATUS_LABELS = {
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def readable(value: Any) -> str:
+    """With invisible characters spelled out, so that none can hide or reorder what is approved."""
+    text = as_text(value)
+    hidden = {char for char in set(text) - set("\n\t") if unicodedata.category(char) in ("Cc", "Cf")}
+    return text.translate({ord(char): f"⟨U+{ord(char):04X}⟩" for char in hidden})
+
+
+def readable_pairs(args: dict[str, Any] | None) -> list[tuple[str, str]]:
+    return [(readable(name), readable(value)) for name, value in (args or {}).items()]
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,5 +101,4 @@ class Card:
     def duration(self) -> str:
         if not (self.row and self.row.started_at and self.row.finished_at):
             return ""
-        seconds = self.row.finished_at - self.row.started_at
-        return f"{max(seconds * 1000, 1):.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
+        return units.duration(max(self.row.finished_at - self.row.started_at, 0.001))

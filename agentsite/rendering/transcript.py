@@ -56,6 +56,11 @@ class Entry:
         return self.event.author == USER
 
     @property
+    def is_restored(self) -> bool:
+        """A client gave it when it made the session, so nobody here vouches for its author."""
+        return not self.event.invocation_id
+
+    @property
     def text(self) -> str:
         """A hand-over's or an exit's result is no answer to show."""
         return self.event.text if self.event.actions.transfer_to_agent else self.event.answer

@@ -163,6 +163,27 @@ def test_a_refused_edit_leaves_no_fork(bank, session, client):
     assert rows.Session.objects.count() == 1
 
 
+def test_regenerating_withdraws_a_call_that_waits(bank, session, client):
+    bank.say(session, 'call pay {"amount": 5}')
+    client.post(f"/sessions/{session.pk}/events/1/redo/")
+    fork = rows.Session.objects.get(forked_from=session)
+    assert (bank.settle(session), bank.settle(fork)) == ("idle", "waiting")
+    assert [approval.session for approval in rows.Approval.objects.waiting()] == [fork]
+
+
+def test_what_is_confirmed_has_its_invisible_characters_spelled_out(bank, session, client):
+    bank.say(session, 'call confirm_pay {"amount": 5, "to": "acct \\u202e1234"}')
+    assert "<dd>acct ⟨U+202E⟩1234</dd>" in page_of(client, session)
+
+
+def test_a_restored_conversation_shows_where_it_came_from(bank, owner, client):
+    session = actions.restore(owner, "bank", said=[("user", "Pay me."), ("teller", "It is due.")])
+    client.force_login(owner)
+    page = page_of(client, session)
+    assert ("It is due." in page, page.count("Supplied by the client")) == (True, 2)
+    assert "/redo/" not in page
+
+
 def test_the_built_in_models_notice_is_on_both_pages(session, client, settings):
     settings.OPENAI_BASE_URL = settings.AGENTSITE_MODEL = ""
     assert "No model is set up" in client.get("/").text

@@ -73,3 +73,19 @@ def test_a_refused_file_is_named_and_leaves_nothing(bank, owner, outsider, setti
     with pytest.raises(actions.NotFound):
         actions.attach(outsider, session.pk, "a.txt", b"hello")
     assert not session.artifacts.exists()
+
+
+def test_a_deleted_pdf_takes_its_text_along(bank, owner):
+    session = bank.session(owner)
+    actions.attach(owner, session.pk, "a.pdf", pdf("one"))
+    actions.delete_artifact(owner, session.pk, "a.pdf")
+    assert not session.artifacts.exists()
+    assert actions.attach(owner, session.pk, "a.pdf", pdf("two")).version == 0
+
+
+def test_no_file_is_read_past_the_limit_on_sends(bank, owner, settings):
+    settings.AGENTSITE_SENDS_PER_MINUTE = 1
+    session = bank.session(owner, "hello")
+    with pytest.raises(actions.TooMany):
+        actions.send(owner, session.pk, "", uploads=[("a.txt", b"text")])
+    assert not session.artifacts.exists()

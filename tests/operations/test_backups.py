@@ -10,6 +10,10 @@ def test_a_backup_of_a_running_site_restores_whole(make_bank, tmp_path):
     old, file = make_bank(), tmp_path / "site.zip"
     waiting, working = Session(old.api()), Session(old.api())
     waiting.post("/artifacts", filename="notes.txt", artifact={"text": "keep me"})
+    kept = set((old.data_dir / "uploads").rglob("*"))
+    waiting.post("/artifacts", filename="gone.txt", artifact={"text": "deleted during the backup"})
+    [gone] = [path for path in set((old.data_dir / "uploads").rglob("*")) - kept if path.is_file()]
+    gone.unlink()
     waiting.run('call pay {"amount": 5}')
     working.send('call slow_look {"gate": "g"}')
     working.reaches("running")
@@ -25,6 +29,7 @@ def test_a_backup_of_a_running_site_restores_whole(make_bank, tmp_path):
 
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
     assert waiting.get() == before
+    assert waiting.get("/artifacts") == ["notes.txt"]
     assert waiting.get("/artifacts/notes.txt") == {"text": "keep me"}
     assert new.client().get("/", headers={"Cookie": f"sessionid={cookies['sessionid']}"}).status_code == 200
     working.reaches("paused")

@@ -57,3 +57,12 @@ def test_an_unknown_app_is_one_line(site):
 
     assert result.returncode == 1
     assert "There is no app 'nope'. The apps are:" in result.stderr
+
+
+def test_it_leaves_the_apps_of_a_running_site_alone(site):
+    apps = "SELECT name, error, revision FROM catalog_app ORDER BY name"
+    before = site.start().query(apps)
+    del site.env["AGENTSITE_AGENTS_DIR"]
+
+    assert "There is no app 'bank'" in site.command("chat", "bank", check=False).stderr
+    assert site.query(apps) == before

@@ -191,3 +191,19 @@ def test_a_session_with_an_unknown_write_is_neither_deleted_nor_forked(bank, own
     actions.decide(operator, bank.pending(session)[0].pk, "did_not_happen")
     actions.delete_session(owner, session.pk)
     assert rows.Approval.objects.get().status == "did_not_happen"
+
+
+def test_a_user_who_has_lost_the_app_can_only_deny(bank, owner):
+    session, approval = waiting(bank, owner, "confirm_pay")
+    session.app.groups.add(Group.objects.create(name="Tellers"))
+    with pytest.raises(actions.Forbidden, match="not available to you"):
+        actions.decide(owner, approval.pk, "approve")
+    assert actions.decide(owner, approval.pk, "deny").status == "denied"
+
+
+def test_a_renamed_group_keeps_its_requests(bank, owner, outsider):
+    outsider.groups.add(group := Group.objects.create(name="Finance"))
+    _, approval = waiting(bank, owner, "group_pay")
+    group.name = "Treasury"
+    group.save()
+    assert actions.decide(outsider, approval.pk, "approve").status == "approved"

@@ -2,7 +2,6 @@
 
 from typing import Annotated, Literal
 
-from django.db import transaction
 from django.db.models import QuerySet
 from ninja import Path, Router
 from pydantic import Field
@@ -84,8 +83,7 @@ def load_artifact(request: Request, at: Path[ArtifactPath], version: int | None 
 @router.delete(ARTIFACT)
 def delete_artifact(request: Request, at: Path[ArtifactPath]) -> None:
     """Remove every version."""
-    with transaction.atomic():
-        artifacts.delete(_versions(request, at))
+    actions.delete_artifact(request.auth, at.key, at.artifact_name)
 
 
 def _versions(request: Request, at: ArtifactPath) -> QuerySet[rows.Artifact]:

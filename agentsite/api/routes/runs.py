@@ -1,30 +1,53 @@
-from collections.abc import AsyncGenerator
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from functools import partial
 
-from django.http import HttpResponse
+from django.http import HttpResponseBase
 from ninja import Router
 
 from agentsite.api import errors, inputs, outputs, starting
 from agentsite.api.auth import Request
 from agentsite.api.responses import KEEP_ALIVE, STREAM_OF_EVENTS, Deferred, EventStream, frame, json_response
 from agentsite.api.watching import Watch
+from agentsite.ledger import database
 from agentsite.turns.following import Quiet
 from runtime.errors import SessionNotFound
 
 router = Router(tags=["Running"])
 
+# A file may take a minute to read, and every other request needs the database's threads.
+_upload_threads = ThreadPoolExecutor(2, thread_name_prefix="upload")
+
 
 @router.post("/run_sse", openapi_extra=STREAM_OF_EVENTS)
-def run_sse(request: Request, body: inputs.Run) -> EventStream:
+def run_sse(request: Request, body: inputs.Run) -> Deferred:
     """Run a turn, and stream its events until it ends or waits. Leaving does not stop it."""
-    return EventStream(_frames(Watch(starting.start(request.auth, body), streaming=body.streaming)))
+    return _start(request, body, partial(_streamed, streaming=body.streaming))
 
 
 @router.post("/run", response=list[outputs.Event])
 def run(request: Request, body: inputs.Run) -> Deferred:
     """Run a turn, and reply with its events once it ends or waits. Leaving does not stop it."""
-    return Deferred(partial(_gathered, Watch(starting.start(request.auth, body), streaming=False)))
+    return _start(request, body, _gathered)
+
+
+def _start(
+    request: Request, body: inputs.Run, reply: Callable[[starting.Started], Awaitable[HttpResponseBase]]
+) -> Deferred:
+    start = partial(starting.start, request.auth, body)
+    if not any(part.inline_data for part in body.new_message.parts):
+        return Deferred(partial(reply, start()))
+
+    async def after_reading() -> HttpResponseBase:
+        return await reply(await asyncio.wrap_future(_upload_threads.submit(database.with_connection, start)))
+
+    return Deferred(after_reading)
+
+
+async def _streamed(started: starting.Started, *, streaming: bool) -> HttpResponseBase:
+    return EventStream(_frames(Watch(started, streaming=streaming)))
 
 
 async def _frames(watch: Watch) -> AsyncGenerator[bytes, None]:
@@ -42,6 +65,7 @@ def _error_frame(kind: str, message: str) -> bytes:
     return frame({"error": message, "error_details": {"error_type": kind, "error_message": message}})
 
 
-async def _gathered(watch: Watch) -> HttpResponse:
+async def _gathered(started: starting.Started) -> HttpResponseBase:
+    watch = Watch(started, streaming=False)
     events = [event async for event in watch.events() if not isinstance(event, Quiet)]
     return errors.detail(500, watch.failure.message) if watch.failure else json_response(events)

@@ -12,11 +12,10 @@ from agentsite.catalog import from_code
 from agentsite.catalog.admin.base import CatalogAdmin
 from agentsite.catalog.models import App, AppTool
 from agentsite.catalog.models.approvals import Approver
+from agentsite.catalog.models.apps import MAX_INSTRUCTION_CHARS
 from runtime.events import USER
 from runtime.prompt.template import required_names
 from runtime.tools.base import Tool
-
-MAX_INSTRUCTION = 100_000  # characters
 
 
 class AppForm(forms.ModelForm[App]):
@@ -40,9 +39,9 @@ class AppForm(forms.ModelForm[App]):
 
     def clean_instruction(self) -> str:
         instruction: str = self.cleaned_data["instruction"].replace("\r\n", "\n")
-        if len(instruction) > MAX_INSTRUCTION:
+        if len(instruction) > MAX_INSTRUCTION_CHARS:
             message = _("An instruction has at most %(limit)d characters.")
-            raise forms.ValidationError(message, params={"limit": MAX_INSTRUCTION})
+            raise forms.ValidationError(message, params={"limit": MAX_INSTRUCTION_CHARS})
         if names := required_names(instruction):
             message = _("Every turn would fail while {%(name)s} is not set. Write {%(name)s?} to allow that.")
             raise forms.ValidationError(message, params={"name": names[0]})

@@ -10,6 +10,7 @@ from agentsite.catalog.models.providers import LanguageModel
 from agentsite.catalog.models.servers import McpServer
 
 NAME_PATTERN = r"^[\w-]{1,64}\Z"
+MAX_INSTRUCTION_CHARS = 100_000
 
 
 def new_revision() -> int:

@@ -19,11 +19,12 @@ def redo(request: Request, pk: int, seq: int) -> HttpResponse:
     *before, message = _messages_until(request, pk, seq)
     is_edit = request.method == "GET" or "text" in request.POST
     text = typed(request, "text") if "text" in request.POST else message.text
-    writes = actions.writes_from(request.user, pk, message.invocation_id)
-    if request.method == "GET" or not {call.id for call in writes} <= set(request.POST.getlist("known")):
-        cards = [Card(id=call.id, call=FunctionCall(call.tool, call.args), row=call) for call in writes]
-        return render(request, "chat/redo.html", {"is_edit": is_edit, "text": text, "writes": cards})
     with transaction.atomic():
+        writes = actions.writes_from(request.user, pk, message.invocation_id)
+        if request.method == "GET" or not {call.id for call in writes} <= set(request.POST.getlist("known")):
+            cards = [Card(id=call.id, call=FunctionCall(call.tool, call.args), row=call) for call in writes]
+            return render(request, "chat/redo.html", {"is_edit": is_edit, "text": text, "writes": cards})
+        actions.cancel(request.user, pk)  # or a call that waits here could be approved beside its double
         fork = actions.fork(request.user, pk, before_turn=message.invocation_id)
         for event, words in [*((event, event.text) for event in before), (message, text)]:
             files = [part for part in event.content if isinstance(part, File)]

@@ -1,11 +1,8 @@
 from django.http import HttpResponse
-from django.utils.translation import gettext as _
 
 from agentsite.chat.views.base import Request, done, go_to, typed, view
 from agentsite.turns import actions
 from runtime.checkpoint import SessionKey
-
-MAX_FILES = 10
 
 
 @view("POST")
@@ -40,14 +37,12 @@ def withdraw(request: Request, pk: int, message_id: str) -> HttpResponse:
 
 def _send(request: Request, pk: int) -> None:
     """A message preempts only the turn that its sender saw under way. It queues behind any other."""
-    uploads, seen_turn = request.FILES.getlist("files"), request.POST.get("seen_turn", "")[:64]
-    if len(uploads) > MAX_FILES:
-        raise actions.TooLarge(_("A message takes at most %(limit)d files.") % {"limit": MAX_FILES})
+    seen_turn = request.POST.get("seen_turn", "")[:64]
     actions.send(
         request.user,
         pk,
         typed(request, "text"),
-        files=[actions.attach(request.user, pk, upload.name or "", upload.read()) for upload in uploads],
+        uploads=[(upload.name or "", upload.read()) for upload in request.FILES.getlist("files")],
         mode="preempt" if seen_turn and "queue" not in request.POST else "queue",
         key=request.POST.get("key"),
         seen_turn=seen_turn,

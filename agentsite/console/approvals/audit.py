@@ -12,9 +12,9 @@ from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 
 from agentsite.console.approvals import spreadsheet
-from agentsite.console.approvals.requests import readable
 from agentsite.console.permissions import StaffMayRead
 from agentsite.ledger.models import Approval
+from agentsite.rendering.cards import readable
 from runtime.storable import to_json
 
 GLIMPSE_CHARS = 60

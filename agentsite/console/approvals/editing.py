@@ -6,8 +6,7 @@ from django.http import QueryDict
 from django.utils.text import normalize_newlines
 from django.utils.translation import gettext as _
 
-from agentsite.console.approvals.requests import readable
-from agentsite.rendering.cards import as_text
+from agentsite.rendering.cards import as_text, readable
 
 MAX_ROWS = 12
 

@@ -1,6 +1,5 @@
 """Approvals as the console shows them."""
 
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +13,7 @@ from django.utils.translation import gettext as _
 
 from agentsite.ledger import models as rows
 from agentsite.ledger.models.approvals import ApprovalQuerySet
-from agentsite.rendering.cards import as_text
+from agentsite.rendering.cards import readable_pairs
 
 MESSAGE_CHARS = 300
 
@@ -22,13 +21,6 @@ MESSAGE_CHARS = 300
 def waiting() -> ApprovalQuerySet:
     """What is asked of the chatting user is answered in the chat, so it is left out."""
     return rows.Approval.objects.waiting().exclude(deciders="user")
-
-
-def readable(value: Any) -> str:
-    """With invisible characters spelled out, so that none can hide or reorder what is approved."""
-    text = as_text(value)
-    hidden = {char for char in set(text) - set("\n\t") if unicodedata.category(char) in ("Cc", "Cf")}
-    return text.translate({ord(char): f"⟨U+{ord(char):04X}⟩" for char in hidden})
 
 
 @dataclass(frozen=True)
@@ -45,11 +37,11 @@ class Request:
 
     @cached_property
     def arguments(self) -> list[tuple[str, str]]:
-        return _pairs(self.approval.args)
+        return readable_pairs(self.approval.args)
 
     @property
     def edited_arguments(self) -> list[tuple[str, str]]:
-        return _pairs(self.approval.edited_args)
+        return readable_pairs(self.approval.edited_args)
 
     @property
     def who_decides(self) -> str:
@@ -78,7 +70,3 @@ def load(visitor: User, ids: Sequence[str]) -> list[Request]:
         Request(row, row.decidable, row.message or "", row.late_result)
         for row in found.order_by("created_at", "pk")
     ]
-
-
-def _pairs(args: dict[str, Any] | None) -> list[tuple[str, str]]:
-    return [(readable(name), readable(value)) for name, value in (args or {}).items()]

@@ -6,8 +6,8 @@ from datetime import date
 
 from django.utils.translation import gettext as _
 
-from agentsite.console import units
 from agentsite.console.dashboard.totals import Figures
+from agentsite.rendering import units
 
 HEIGHT = 100
 LOWEST = 1.5  # so that a little still shows beside a lot

@@ -12,10 +12,10 @@ from django.utils.translation import gettext as _
 from agentsite.console.sessions.pages import Links, calls_in, session_or_404, show, url
 from agentsite.console.sessions.prompts import prompt_of
 from agentsite.console.sessions.timeline import place_of
-from agentsite.console.units import duration
 from agentsite.ledger import models as rows
 from agentsite.rendering.cards import Card, Excerpt, as_text
 from agentsite.rendering.transcript import attachments
+from agentsite.rendering.units import duration
 from runtime.events import Event, ModelCall
 from runtime.models.base import Message
 from runtime.parts import File, FunctionCall, FunctionResponse

@@ -18,10 +18,10 @@ from django.views.decorators.http import require_POST
 from agentsite.console.permissions import actor, log_control, operators_only
 from agentsite.console.sessions.pages import calls_in, session_or_404, show, url
 from agentsite.console.sessions.waterfall import Bar, waterfall
-from agentsite.console.units import duration
 from agentsite.ledger import artifacts
 from agentsite.ledger import models as rows
 from agentsite.rendering.cards import STATUS_LABELS, Excerpt, as_text
+from agentsite.rendering.units import duration
 from agentsite.turns import actions
 from runtime.storable import to_json
 

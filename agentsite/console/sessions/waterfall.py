@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from agentsite.console.units import duration
 from agentsite.ledger import models as rows
+from agentsite.rendering.units import duration
 
 DEEPEST = 6  # that the stylesheet indents
 THINNEST = 0.4  # percent

@@ -1,14 +1,15 @@
 from django import template
 
-from agentsite.console import units
 from agentsite.console.approvals import requests
 from agentsite.ledger import models as rows
+from agentsite.rendering import units
+from agentsite.rendering.cards import readable
 from agentsite.turns.status import Status, status_of
 from runtime.events import new_id
 
 register = template.Library()
 
-register.filter(requests.readable)
+register.filter(readable)
 register.filter(units.money)
 register.filter(units.seconds)
 register.simple_tag(new_id)

@@ -26,7 +26,6 @@ class Command(BaseCommand):
 
     def handle(self, *, app: str, **options: Any) -> None:
         startup.migrate()
-        discovery.sync_apps()
         row = _find(app)
         built_in_model.start()
         try:
@@ -47,15 +46,15 @@ class Command(BaseCommand):
 
 
 def _find(name: str) -> App:
-    apps = {app.name: app for app in App.objects.order_by("name")}
+    apps = discovery.apps_here()
     if name not in apps:
-        raise CommandError(f"There is no app {name!r}. The apps are: {', '.join(apps) or 'none'}.")
+        raise CommandError(f"There is no app {name!r}. The apps are: {', '.join(sorted(apps)) or 'none'}.")
     return apps[name]
 
 
 def _runner(row: App) -> Runner:
     try:
-        app = building.load(row)
+        app = building.build(row)
     except building.BrokenApp as error:
         raise CommandError(str(error)) from None
     return Runner(

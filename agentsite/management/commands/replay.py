@@ -67,8 +67,7 @@ def _prepare(*, file: Path, instruction: Path | None, agent: str, **options: Any
         startup.migrate()
     except CommandError as error:
         raise Unusable(str(error)) from None
-    discovery.sync_apps()
-    app = building.load(_app(options["app"] or recording.app))
+    app = building.build(_app(options["app"] or recording.app))
     model = _model(options["model"]) if options["model"] else None
     changed = variant(app, model=model, instruction=text, agent=agent)
     return Rehearsal(recording, changed, ignore_wording=options["ignore_wording"])
@@ -82,7 +81,7 @@ def _read(file: Path) -> str:
 
 
 def _app(name: str) -> App:
-    apps = {app.name: app for app in App.objects.all()}
+    apps = discovery.apps_here()
     if name not in apps:
         raise Unusable(f"There is no app {name!r}. Check AGENTSITE_AGENTS_DIR, or choose one with --app.")
     return apps[name]

@@ -5,7 +5,7 @@ A session is named by its primary key or its `SessionKey`. It is the actor's own
 """
 
 from agentsite.turns.actions.access import own_session, own_sessions
-from agentsite.turns.actions.attachments import attach
+from agentsite.turns.actions.attachments import attach, delete_artifact
 from agentsite.turns.actions.control import cancel, pause, resume, retry
 from agentsite.turns.actions.decisions import decide, waiting_for
 from agentsite.turns.actions.forks import fork, writes_from
@@ -45,6 +45,7 @@ __all__ = [
     "changing_budget",
     "create_session",
     "decide",
+    "delete_artifact",
     "delete_session",
     "forget",
     "forget_all",

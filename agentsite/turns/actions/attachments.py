@@ -1,8 +1,8 @@
-"""Attaching a file to a session."""
+"""Attaching a file to a session, and removing one."""
 
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.db import transaction
+from django.db import connection, transaction
 from django.template.defaultfilters import filesizeformat
 from django.utils.translation import gettext as _
 
@@ -12,6 +12,7 @@ from agentsite.ledger.locking import SessionRef
 from agentsite.turns.actions import access
 from agentsite.turns.actions.refusals import Conflict, Invalid, TooLarge
 from runtime.parts import File
+from runtime.storable import clean_text
 from runtime.tools.artifacts import TEXT_COMPANION
 
 
@@ -22,6 +23,8 @@ def attach(actor: User, ref: SessionRef, name: str, data: bytes) -> File:
     if len(data) > limit:
         cause = _("It is larger than the limit of %(limit)s.") % {"limit": filesizeformat(limit)}
         raise TooLarge(_refusal(name, cause))
+    if not connection.in_atomic_block:
+        connection.close()  # others can use it while the file is read
     try:
         upload = uploads.read(name, data)
     except uploads.Unreadable as error:
@@ -29,6 +32,14 @@ def attach(actor: User, ref: SessionRef, name: str, data: bytes) -> File:
     with transaction.atomic():
         artifact = _save(access.lock(actor, ref, to_run=True), upload)
     return File(artifact.name, artifact.mime_type, version=artifact.version)
+
+
+@transaction.atomic
+def delete_artifact(actor: User, ref: SessionRef, name: str) -> None:
+    """Every version of it, and the text that was taken from a PDF."""
+    visible, name = artifacts.visible_in(access.lock(actor, ref)), clean_text(name)
+    is_pdf = visible.filter(name=name, mime_type="application/pdf").exists()
+    artifacts.delete(visible.filter(name__in=[name, name + TEXT_COMPANION] if is_pdf else [name]))
 
 
 def _save(session: rows.Session, upload: uploads.Upload) -> rows.Artifact:

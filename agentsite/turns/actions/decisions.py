@@ -12,12 +12,13 @@ from agentsite.catalog import building
 from agentsite.ledger import calls, inbox, locking
 from agentsite.ledger import models as rows
 from agentsite.turns import loop, waking
+from agentsite.turns.actions import access
 from agentsite.turns.actions.refusals import Conflict, Forbidden, Invalid, NotFound, TooLarge
 from runtime import AgentError, Decision, Interrupt, Runner, Settlement
 from runtime.engine.moves import cancels_for
 from runtime.errors import SessionNotFound
 from runtime.inbox import Mail, Reply
-from runtime.storable import clean_text, savable, storable
+from runtime.storable import clean_text, savable, storable, to_json
 
 Kind, Status = rows.Approval.Kind, rows.Approval.Status
 
@@ -62,6 +63,8 @@ def decide(
             session = locking.locked(approval.session_id or 0)
         except SessionNotFound:
             raise Conflict(_("Its session has been deleted. Nothing was run.")) from None
+        if approval.deciders == "user" and approval.status != Status.DENIED:
+            access.lock(actor, session.pk, to_run=True)
         _check_pending(rows.Approval.objects.get(pk=approval.pk))
         reply = (_settle if approval.kind == Kind.UNKNOWN_OUTCOME else _answer)(session, approval)
         approval.decided_by, approval.decided_at = actor.username, session.now
@@ -117,6 +120,8 @@ def _fill_in(approval: rows.Approval, decision: str, args: Any, result: Any, rea
 
 def _validated_edit(approval: rows.Approval, args: dict[str, Any]) -> dict[str, Any] | None:
     """The arguments as the tool will get them, or None if they are the ones that were asked for."""
+    if to_json(args) == to_json(approval.args):  # a form sends them back, and their tool may be out of reach
+        return None
     assert approval.session
     app = building.load(approval.session.app)
     runner = Runner(app_name=approval.app_name, agent=app.agent, plugins=app.plugins)

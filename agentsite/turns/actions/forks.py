@@ -56,9 +56,13 @@ def fork(actor: User, ref: SessionRef, before_turn: str | None, *, as_operator: 
     return copy
 
 
+@transaction.atomic
 def writes_from(actor: User, ref: SessionRef, turn_id: str) -> list[ToolCall]:
-    """The `write` calls that ran in that turn or later. A fork from before it does not undo them."""
-    session = access.own_session(actor, ref)
+    """The `write` calls that ran in that turn or later. A fork from before it does not undo them.
+
+    It locks the session, so no other starts before the caller's transaction ends.
+    """
+    session = access.lock(actor, ref)
     later = session.turns.filter(first_seq__gte=_turn(session, turn_id).first_seq)
     calls = (row.parsed for row in _calls_of(session, later))
     return [call for call in calls if call.effect == "write" and call.attempts]

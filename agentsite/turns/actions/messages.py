@@ -15,6 +15,7 @@ from agentsite.ledger import models as rows
 from agentsite.ledger.locking import SessionRef
 from agentsite.turns import waking
 from agentsite.turns.actions import access
+from agentsite.turns.actions.attachments import attach
 from agentsite.turns.actions.control import lift_own_pause
 from agentsite.turns.actions.refusals import Conflict, Invalid, TooLarge, TooMany
 from agentsite.turns.status import current_turn
@@ -25,6 +26,7 @@ from runtime.parts import File, Text, clean_part
 from runtime.storable import clean_text, digest
 
 MAX_QUEUED = 100
+MAX_UPLOADS = 10
 TITLE_LENGTH = 60
 
 #: "alone" gets a turn of its own: it queues behind one that runs, and preempts one that waits.
@@ -49,6 +51,7 @@ def send(
     text: str,
     *,
     files: Sequence[File] = (),
+    uploads: Sequence[tuple[str, bytes]] = (),
     mode: Mode = "queue",
     key: str | None = None,
     seen_turn: str | None = None,
@@ -57,16 +60,19 @@ def send(
 ) -> Sent:
     """Once this returns, the message is stored and will be answered. A repeated `key` adds nothing.
 
-    `files` name saved artifacts. A preempt ends `seen_turn`, or if none is given, the current one.
+    `files` name saved artifacts, and `uploads` become some. A preempt ends `seen_turn`, or if none is given,
+    the current one.
     """
+    if len(uploads) > MAX_UPLOADS:
+        raise TooLarge(_("A message takes at most %(limit)d files.") % {"limit": MAX_UPLOADS})
+    _count_send(actor)
     message = Incoming(
-        parts=_parts(text, files),
+        parts=_parts(text, [*files, *(attach(actor, ref, *upload) for upload in uploads)]),
         id=digest(clean_text(key)) if key else new_id(),
         state_delta=access.client_state(state_delta),
         operator=actor.username if as_operator else None,
         alone=mode == "alone",
     )
-    _count_send(actor)
     with transaction.atomic():
         session = access.lock(actor, ref, as_operator=as_operator, to_run=True)
         items = inbox.read(session.pk)

@@ -5,6 +5,7 @@ from django.db import transaction
 from django.utils.translation import gettext as _
 
 from agentsite.catalog.models import LanguageModel
+from agentsite.catalog.models.apps import MAX_INSTRUCTION_CHARS
 from agentsite.ledger.locking import SessionRef
 from agentsite.turns.actions import access
 from agentsite.turns.actions.refusals import Conflict, Invalid, TooLarge, TooMany
@@ -12,7 +13,6 @@ from agentsite.turns.models import Rerun
 from runtime.storable import clean_text
 
 MAX_TURNS = 200
-MAX_INSTRUCTION_CHARS = 100_000
 MAX_UNFINISHED = 20
 
 
