@@ -48,7 +48,10 @@ def _fail_skip_in_ci():
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_makereport():
-    return (yield from _fail_skip_in_ci())
+    report = yield from _fail_skip_in_ci()
+    # Some tests log half an emoji, which xdist cannot carry between its processes.
+    report.sections = [(name, text.encode(errors="replace").decode()) for name, text in report.sections]
+    return report
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

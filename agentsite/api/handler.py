@@ -30,6 +30,7 @@ def with_api(site: Any) -> Any:
     security = SecurityMiddleware(site)  # only for its two hooks, which do no I/O
 
     async def respond(request: HttpRequest, send: Send) -> None:
+        response: Any
         try:
             response = security.process_request(request) or await database.run(_view, request)
             if isinstance(response, Deferred):

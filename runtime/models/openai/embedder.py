@@ -25,13 +25,14 @@ class OpenAIEmbedder:
         profile: Profile | str | None = None,
         max_retries: int = 3,
         retry_delay: float = 1,
+        max_retry_delay: float = 60,
         stall_timeout: float = 60,
         setting_names: Mapping[Setting, str] | None = None,
         transport: httpx.AsyncBaseTransport | None = None,
     ) -> None:
         self.name = name.strip()
         self._endpoint = Endpoint("embeddings", base_url, api_key, profile, setting_names, transport)
-        self._backoff = Backoff(max_retries, retry_delay)
+        self._backoff = Backoff(max_retries, retry_delay, max_retry_delay)
         self._stall_timeout = stall_timeout
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
