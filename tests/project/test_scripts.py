@@ -34,8 +34,10 @@ def test_the_pins_satisfy_the_project_and_hold_no_addresses():
     """If this fails, run scripts/lock."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     for extra, needs in {"base": project["dependencies"], **project["optional-dependencies"]}.items():
-        text = "".join((ROOT / f"requirements/{name}.txt").read_text() for name in ("base", extra))
+        files = ("base", "dev" if extra == "otel" else extra)
+        text = "".join((ROOT / f"requirements/{name}.txt").read_text() for name in files)
         assert "://" not in text
         pins = {pin.name: next(iter(pin.specifier)).version for pin in map(Requirement, text.splitlines())}
         for need in map(Requirement, needs):
-            assert need.specifier.contains(pins[canonicalize_name(need.name)], prereleases=True), need
+            if need.name != project["name"]:
+                assert need.specifier.contains(pins[canonicalize_name(need.name)], prereleases=True), need

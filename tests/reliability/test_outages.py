@@ -5,12 +5,21 @@ from signal import SIGKILL, SIGQUIT
 
 import pytest
 import redis
+from django.db import connections
 
 from tests.reliability.conversation import DATABASE_THREADS, Conversation
 from tests.support.provider import Gate, stall
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.production_only
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _drop_own_connections():
+    """The tests that run in this process use the same PostgreSQL server."""
+    yield
+    connections.close_all()
+    connections["default"].close_pool()
 
 
 def test_turns_and_streams_go_on_without_redis_and_take_it_up_again(site, provider):

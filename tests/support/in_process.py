@@ -12,8 +12,11 @@ from tests.support.waiting import wait_until
 
 @pytest.fixture(scope="session")
 def _bank_provider():
+    from agentsite.turns import loop
+
     with FakeProvider() as provider:
         yield provider
+        loop.wait_for(loop.get().shutdown_asyncgens())  # closes the connections to it
 
 
 @pytest.fixture
