@@ -2,12 +2,22 @@
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import ParamSpec, TypeVar
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import cache, partial
+from queue import SimpleQueue
+from threading import Thread
+from typing import Any, ParamSpec, TypeVar
 
 from django.conf import settings
-from django.db import InterfaceError, InternalError, OperationalError, close_old_connections, transaction
+from django.db import (
+    InterfaceError,
+    InternalError,
+    OperationalError,
+    close_old_connections,
+    connection,
+    transaction,
+)
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -15,12 +25,21 @@ T = TypeVar("T")
 #: The database is away, or ended our transaction. Trying again may work.
 OUTAGES = (OperationalError, InterfaceError, InternalError)
 
-_threads = ThreadPoolExecutor(settings.AGENTSITE_DATABASE_THREADS, thread_name_prefix="database")
+# Taking a connection from the pool costs as much as a short job, so a thread keeps it this long for the next.
+LINGER_SECONDS = 0.05
+
+_jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
 
 
 async def run(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-    job = partial(function, *args, **kwargs)
-    return await asyncio.get_running_loop().run_in_executor(_threads, with_connection, job)
+    _start_threads()
+    outcome: Future[T] = Future()
+    _jobs.put((partial(function, *args, **kwargs), outcome))
+    return await asyncio.wrap_future(outcome)
+
+
+async def atomically(function: Callable[[], T]) -> T:
+    return await run(transaction.atomic(function))
 
 
 def with_connection(job: Callable[[], T]) -> T:
@@ -31,5 +50,27 @@ def with_connection(job: Callable[[], T]) -> T:
         close_old_connections()
 
 
-async def atomically(function: Callable[[], T]) -> T:
-    return await run(transaction.atomic(function))
+@cache
+def _start_threads() -> None:
+    for number in range(settings.AGENTSITE_DATABASE_THREADS):
+        Thread(target=_serve, name=f"database_{number}", daemon=True).start()
+
+
+def _serve() -> None:
+    while True:
+        with suppress(Exception):  # no job came, or the connection was too broken to close
+            with_connection(_work_while_busy)
+
+
+def _work_while_busy() -> None:
+    _work(*_jobs.get())
+    while not connection.errors_occurred:
+        _work(*_jobs.get(timeout=LINGER_SECONDS))
+
+
+def _work(job: Callable[[], T], outcome: Future[T]) -> None:
+    if outcome.set_running_or_notify_cancel():
+        try:
+            outcome.set_result(job())
+        except BaseException as error:
+            outcome.set_exception(error)

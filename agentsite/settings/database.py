@@ -8,8 +8,12 @@ from . import env
 from .agents import AGENTSITE_LEASE_SECONDS
 from .size import AGENTSITE_EMBEDDED, DATABASE_URL
 from .storage import AGENTSITE_DATA_DIR
+from .workers import AGENTSITE_DATABASE_THREADS
 
-AGENTSITE_DATABASE_CONNECTIONS = env.number("AGENTSITE_DATABASE_CONNECTIONS", 20, minimum=4)
+# Busy database threads each keep one, and pages and tools need some too.
+AGENTSITE_DATABASE_CONNECTIONS = env.number(
+    "AGENTSITE_DATABASE_CONNECTIONS", AGENTSITE_DATABASE_THREADS + 16, minimum=AGENTSITE_DATABASE_THREADS + 2
+)
 
 
 def _sqlite() -> dict[str, Any]:

@@ -12,7 +12,7 @@ from benchmarks.speed.client import Session, Turn, new_http
 from benchmarks.speed.report import judge, show, spread
 from benchmarks.speed.servers import Bench, Server, cpu_seconds
 
-ROUNDS = 3
+ROUNDS = 5
 SESSIONS, TURNS_EACH = 50, 6
 SAMPLES = 30
 LONG_SESSION = 500
@@ -89,7 +89,7 @@ async def _grow(server: Server) -> tuple[float, float]:
             first.append(await (await Session.create(http, server)).tool_turn())
             late.append(await session.tool_turn())
 
-    growth = early[1].prompt_tokens - early[0].prompt_tokens
+    growth = (early[10].prompt_tokens - early[0].prompt_tokens) // 10
     if late[0].prompt_tokens < LONG_SESSION * growth:
         raise AssertionError(f"{server.name} did not send its whole history.")
     first_ms, late_ms = [turn.whole_ms for turn in first], [turn.whole_ms for turn in late]
