@@ -1,6 +1,7 @@
 """Chooses the tests for this run's size, and starts servers for those that need them."""
 
 import os
+import signal
 
 import pytest
 
@@ -20,6 +21,11 @@ SIZED_MARKERS = {"django_db", "production_only", "embedded_only"}
 
 def pytest_addoption(parser):
     parser.addoption("--sized-only", action="store_true", help="run only tests that depend on the size")
+
+
+def pytest_configure():
+    # A shell's background job ignores SIGINT, and so would every process that a test sends Ctrl-C to.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_report_header():
