@@ -17,6 +17,8 @@ from runtime.errors import UnsavableState
 MAX_DEPTH = 64
 MAX_INTEGER_BITS = 14_000  # Python's JSON neither writes nor reads a number of over 4,300 digits
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+
 
 def clean_text(text: str) -> str:
     """Replace NUL and lone surrogates with U+FFFD, and join the surrogates that form a pair."""
@@ -95,7 +97,7 @@ def _dump(record: Any, field: str, depth: int) -> Any:
 
 def to_json(value: object) -> str:
     """Compact JSON that keeps the order of keys, so that prompts stay cacheable."""
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return _ENCODER.encode(value)
 
 
 def digest(text: str) -> str:

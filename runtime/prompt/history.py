@@ -71,15 +71,15 @@ def _render(event: Event, agent: str, asked: Event | None, language: str) -> Mes
         return _user_text(context) if context else None
     if responses := event.function_responses:
         return _results(asked, responses, language) if asked else None
-    if not event.text.strip() and not event.function_calls:
+    if not (calls := event.function_calls) and not event.text.strip():
         return None
     said = [part for part in event.content if isinstance(part, Thought | Text)]
-    return Message("assistant", (*said, *event.function_calls))
+    return Message("assistant", (*said, *calls))
 
 
 def _from_user(event: Event, language: str) -> Iterator[Part]:
-    if event.text:
-        yield Text(texts.FROM_OPERATOR(language, text=event.text) if event.operator else event.text)
+    if text := event.text:
+        yield Text(texts.FROM_OPERATOR(language, text=text) if event.operator else text)
     for file in event.content:
         if isinstance(file, File):
             yield Text(texts.ATTACHED(language, name=file.name, mime_type=file.mime_type))
@@ -102,11 +102,12 @@ def _as_context(event: Event, language: str) -> Iterator[str]:
 
 def _results(asked: Event, responses: list[FunctionResponse], language: str) -> Message:
     by_id = {response.id: response for response in responses}
-    lost = {"error": texts.INTERRUPTED(language, cause=texts.NO_RESULT(language))}
-    results = (
-        by_id.get(c.id) or FunctionResponse(c.id, c.name, lost, "unknown") for c in asked.function_calls
-    )
-    return Message("tool", tuple(results))
+    return Message("tool", tuple(by_id.get(c.id) or _lost(c, language) for c in asked.function_calls))
+
+
+def _lost(call: FunctionCall, language: str) -> FunctionResponse:
+    cause = texts.INTERRUPTED(language, cause=texts.NO_RESULT(language))
+    return FunctionResponse(call.id, call.name, {"error": cause}, "unknown")
 
 
 def _user_text(text: str) -> Message:
