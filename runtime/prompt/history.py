@@ -1,6 +1,7 @@
 """Builds a model's history from the log. Whatever the log holds, each call gets exactly one result."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from runtime.events import USER, Event, View
@@ -13,33 +14,60 @@ Memo = dict[Hashable, Any]
 
 
 def build_history(events: Sequence[Event], view: View, language: str, memo: Memo) -> list[Message]:
-    """`memo` keeps each event's message between calls, so a long session costs a look-up an event."""
-    rendered: dict[str, Message | None] = memo.setdefault((view.agent, language), {})
-    messages = [] if view.request is None else [_user_text(view.request)]
-    asked: Event | None = None  # the agent's own calls, until their results turn up
-    answer_at = 0
+    """`memo` keeps the work between calls, so a log that has only grown costs only its new events."""
+    history: _History | None = memo.get(key := (view.agent, language))
+    if history is None or not history.can_go_on(events, view):
+        history = memo[key] = _History(events, view, language, history.rendered if history else {})
+    return history.messages()
 
-    for event in visible_events(events, view):
-        if event.id not in rendered:
-            rendered[event.id] = _render(event, view.agent, asked, language)
-        if (message := rendered[event.id]) is None:
-            continue
+
+@dataclass(slots=True)
+class _History:
+    """What one view shows of a log, as far as it has been read."""
+
+    log: Sequence[Event]
+    view: View
+    language: str
+    rendered: dict[str, Message | None]  # by event id; it serves any view of the same agent
+    _read: int = 0
+    _messages: list[Message] = field(default_factory=list)
+    _asked: Event | None = None  # the agent's own calls, until their results turn up
+    _answer_at: int = 0
+
+    def can_go_on(self, log: Sequence[Event], view: View) -> bool:
+        if log is not self.log or view != self.view:
+            return False
+        return not any(event.actions.summarizes_through for event in log[self._read :])
+
+    def messages(self) -> list[Message]:
+        for event in visible_events(self.log[self._read :], self.view):
+            self._add(event)
+        self._read = len(self.log)
+
+        messages = self._messages.copy()
+        if self._asked:
+            messages.insert(self._answer_at, _results(self._asked, [], self.language))
+        if self.view.request is not None:
+            messages.insert(0, _user_text(self.view.request))
+        if not messages or messages[-1].role == "assistant":
+            messages.append(_user_text(texts.CONTINUE(self.language)))
+        return messages
+
+    def _add(self, event: Event) -> None:
+        if event.id not in self.rendered:
+            self.rendered[event.id] = _render(event, self.view.agent, self._asked, self.language)
+        if (message := self.rendered[event.id]) is None:
+            return
         if message.role == "tool":
-            if asked:
-                messages.insert(answer_at, message)
-            asked = None
-            continue
+            if self._asked:
+                self._messages.insert(self._answer_at, message)
+            self._asked = None
+            return
         if message.role == "assistant" and isinstance(message.parts[-1], FunctionCall):
-            if asked:
-                messages.insert(answer_at, _results(asked, [], language))
-            asked, answer_at = event, len(messages) + 1
-        messages.append(message)
-
-    if asked:
-        messages.insert(answer_at, _results(asked, [], language))
-    if not messages or messages[-1].role == "assistant":
-        messages.append(_user_text(texts.CONTINUE(language)))
-    return messages
+            if self._asked:
+                self._messages.insert(self._answer_at, _results(self._asked, [], self.language))
+            self._asked, self._answer_at = event, len(self._messages) + 1
+        self._messages.append(message)
 
 
 def visible_events(events: Sequence[Event], view: View) -> list[Event]:
