@@ -3,13 +3,14 @@
 import argparse
 import asyncio
 
+from benchmarks.speed.control import control
 from benchmarks.speed.peers import history, turns
 from benchmarks.speed.pieces import pieces
 from benchmarks.speed.servers import bench
 from benchmarks.speed.soak import soak
 from benchmarks.speed.sockets import idle, streams
 
-MEASURES = {measure.__name__: measure for measure in (turns, history, pieces, streams, idle, soak)}
+MEASURES = {measure.__name__: measure for measure in (turns, history, pieces, streams, idle, soak, control)}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(MEASURES)}; by default, all")
