@@ -128,6 +128,7 @@ class TurnLoop:
         """Wait until nothing can run: the inbox is empty, or what it holds is waiting."""
         if self._task is None:
             raise ConfigError("This TurnLoop has not started. Use it with `async with`.")
+        self._refuse_to_wait_for_itself()
         if not self._task.done():
             await self._idle.wait()
         if self._task.done():
@@ -137,6 +138,7 @@ class TurnLoop:
         self, when: Literal["after_turn"] | CancelMode = "after_turn", *, timeout: float | None = None
     ) -> Leftovers:
         """Stop the loop. A turn that is cut short keeps its checkpoint."""
+        self._refuse_to_wait_for_itself()
         self._halt(None if when == "after_turn" else Cancel("pause", when, timeout, WRITE_GRACE_SECONDS))
         if self._task:
             await outlast([self._task])
@@ -165,6 +167,7 @@ class TurnLoop:
         mail = await self.inbox.read()
         if stale := moves.stale_items(mail, self.checkpoint):
             await self.inbox.discard(stale)
+            self._fresh = None  # a settlement among them is also on its call's row, which was read earlier
         if (move := moves.next_move(mail, self.checkpoint)) is None:
             self._fresh = None
             return False
@@ -272,7 +275,12 @@ class TurnLoop:
         """The turn that is running, waiting or paused, or else the one about to start."""
         if self.checkpoint and self.checkpoint.status in ("running", "waiting", "paused"):
             return self.checkpoint.invocation_id
-        return next((item.turn_id for item in self._own_inbox().items if isinstance(item, Incoming)), None)
+        starters = (item for item in self._own_inbox().items if isinstance(item, Retry | Incoming))
+        return next((item.turn_id for item in starters), None)
+
+    def _refuse_to_wait_for_itself(self) -> None:
+        if asyncio.current_task() is self._task:
+            raise ConfigError("on_event cannot wait for its own TurnLoop. Call cancel() or pause() there.")
 
     def _own_inbox(self) -> InMemoryInbox:
         if not isinstance(self.inbox, InMemoryInbox):

@@ -89,6 +89,7 @@ class HeldSession(DjangoSessionStore):
     async def commit(self, step: Step, checkpoints: CheckpointStore) -> None:
         step = replace(step, setups={key: step.setups[key] for key in step.setups.keys() - self.log.setups})
         known, heard = len(self.log.events), self.inbox.row.inbox_version
+        self.tariff = replace(self.tariff, budgeted=self.inbox.row.budgeted)  # one may be made mid-turn
         try:
             row, patches, bodies = await leases.patiently(self._write, step, known, heard)
         except InboxChanged:

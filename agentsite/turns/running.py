@@ -91,20 +91,20 @@ class SessionRun:
             inbox.failure = Crashing(
                 f"This turn's worker died {held.takeovers} times in a row, so it was not taken up again."
             )
-        if self._loop is None or app is not self._app or row.budgeted != held.tariff.budgeted:
-            held.tariff = Tariff(app.model.name, app.prices, row.budgeted) if app else Tariff()
+        if self._loop is None or app is not self._app:
+            held.tariff = Tariff(app.model.name, app.prices) if app else Tariff()
             self._app = app
             self._loop = self.turn_label.loop = self._new_loop(app)
         return self._loop
 
     def _new_loop(self, app: building.LoadedApp | None) -> TurnLoop:
         held = self._held
-        guards = [Callbacks(before_model=self._look_at_budgets)] if held.tariff.budgeted else []
+        guard = Callbacks(before_model=self._look_at_budgets)
         runner = Runner(
             app_name=held.key.app_name,
             agent=app.agent if app else Agent("agent"),  # it never runs: it only signs the failure
             model=app.model if app else None,
-            plugins=[*guards, *site_plugins, *(app.plugins if app else ())],
+            plugins=[guard, *site_plugins, *(app.plugins if app else ())],
             language=app.language if app else None,
             session_store=held,
             artifact_store=DjangoArtifactStore(),
@@ -125,5 +125,6 @@ class SessionRun:
     async def _look_at_budgets(self, *_: object) -> None:
         """Other sessions spend from them too, so only the database knows what is left."""
         assert self._loop
-        self._held.inbox.nudge()
-        await self._loop.look()
+        if self._held.inbox.row.budgeted:
+            self._held.inbox.nudge()
+            await self._loop.look()

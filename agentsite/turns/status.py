@@ -17,6 +17,7 @@ class Status:
     session: rows.Session
     items: list[Item]
     hold: Hold | None
+    overdue: bool = False  # an approval has expired, and the hold keeps the turn from going on
 
     @property
     def queued(self) -> list[Incoming]:
@@ -44,7 +45,8 @@ class Status:
         if self.stopping:
             return "queued"
         answered = any(isinstance(item, Reply) or getattr(item, "alone", False) for item in self.items)
-        if self.session.paused_by or (self.hold and self.turn_id and (status != "waiting" or answered)):
+        could_run = self.turn_id and (status != "waiting" or answered or self.overdue)
+        if self.session.paused_by or (self.hold and could_run):
             return "paused"
         if status == "waiting" and not answered:
             return "waiting"
@@ -58,7 +60,8 @@ def status_of(ref: locking.SessionRef) -> Status:
         # A step moves an item from the inbox to the row. Read in the middle, it would be in neither.
         items, again = inbox.read(session.pk), locking.budgeted(session.pk)
         if (again.turn_id, again.turn_status) == (session.turn_id, session.turn_status):
-            return Status(again, items, hold_on(again))
+            hold = hold_on(again)
+            return Status(again, items, hold, bool(hold) and _is_overdue(again))
         session = again
 
 
@@ -67,3 +70,8 @@ def current_turn(session: rows.Session, items: list[Item]) -> str | None:
     if session.under_way:
         return session.turn_id
     return next((item.turn_id for item in items if isinstance(item, Retry | Incoming)), None)
+
+
+def _is_overdue(session: rows.Session) -> bool:
+    expired = session.approvals.filter(status=rows.Approval.Status.PENDING, expires_at__lte=session.now)
+    return session.turn_status == "waiting" and expired.exists()

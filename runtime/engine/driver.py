@@ -62,7 +62,7 @@ async def _drive(turn: Turn, failure: Exception | None) -> None:
 def _missing_agent(turn: Turn) -> str | None:
     """An agent that was at work when the checkpoint was saved, and that a deploy has since removed."""
     checkpoint, tree = turn.checkpoint, turn.services.tree
-    if checkpoint.frames and checkpoint.agent not in tree:
+    if checkpoint.agent not in tree:
         return checkpoint.agent
     frames = [frame for frame in checkpoint.frames.values() if not frame.closed]
     names = (name for frame in reversed(frames) for name in (frame.agent, frame.transfer_to) if name)

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 from itertools import takewhile
-from typing import Any
+from typing import Any, TypeGuard
 
 from runtime.cancel import PREEMPT, Cancel
 from runtime.checkpoint import Checkpoint
-from runtime.inbox import Incoming, Mail, Reply, Retry, Stop
+from runtime.inbox import Incoming, Item, Mail, Reply, Retry, Stop
 
 
 @dataclass(frozen=True)
@@ -30,30 +30,23 @@ Move = Start | Resume | End
 
 def cancels_for(mail: Mail, turn_id: str) -> list[Cancel]:
     """A stop or a preempt names the turn its sender saw, so it never reaches a later one."""
-    stops = [item.cancel for item in mail.items if isinstance(item, Stop) and item.turn_id == turn_id]
+    stops = [item.cancel for item in mail.items if _stops(item, turn_id)]
     return stops + [message.cancel or PREEMPT for message in mail.messages if message.preempts == turn_id]
 
 
 def next_move(mail: Mail, checkpoint: Checkpoint | None) -> Move | None:
     """For a loop with no turn running. None means that only news can change anything."""
-    if checkpoint and checkpoint.status in ("running", "waiting", "paused"):
+    if checkpoint and _goes_on(mail, checkpoint):
         if cancels := cancels_for(mail, checkpoint.invocation_id):
             return End(cancels[0])
-        if mail.hold:
-            return None
+        if mail.hold:  # a turn whose process died is paused, which brings its unknown calls to light
+            return End(mail.hold) if checkpoint.status == "running" else None
         resume = _resume(mail, checkpoint)
         expired = any(interrupt.has_expired(mail.now) for interrupt in checkpoint.interrupts.values())
         if checkpoint.status != "waiting" or resume.answers or expired:
             return resume
         return End(PREEMPT) if any(message.alone for message in mail.messages) else None
-
-    if mail.hold:
-        return None
-    if retries := _retries(mail, checkpoint):
-        return Resume({}, retries)
-    if not (messages := mail.messages):
-        return None
-    return Start(messages[:1] if messages[0].alone else list(takewhile(lambda m: not m.alone, messages)))
+    return _start(mail) if mail.messages else None
 
 
 def left_after(move: Move, mail: Mail) -> Mail:
@@ -64,9 +57,9 @@ def left_after(move: Move, mail: Mail) -> Mail:
 
 def stale_items(mail: Mail, checkpoint: Checkpoint | None) -> list[str]:
     """Commands and answers for what is already over."""
-    live = {message.id for message in mail.messages} | set(_retries(mail, checkpoint))
+    live = {message.id for message in mail.messages}
     turns = {message.turn_id for message in mail.messages}
-    if checkpoint and checkpoint.status in ("running", "waiting", "paused"):
+    if checkpoint and _goes_on(mail, checkpoint):
         turns.add(checkpoint.invocation_id)
         live.update(_resume(mail, checkpoint).handled)
     live.update(item.id for item in mail.items if isinstance(item, Stop) and item.turn_id in turns)
@@ -78,8 +71,26 @@ def next_expiry(checkpoint: Checkpoint | None) -> float | None:
     return min((each.expires_at for each in interrupts if each.expires_at is not None), default=None)
 
 
+def _start(mail: Mail) -> Start | None:
+    """A stop ends what was sent before it, even under a hold, and nothing that was sent after."""
+    first = mail.messages[0]
+    before_stop = list(takewhile(lambda item: not _stops(item, first.turn_id), mail.items))
+    if mail.hold and len(before_stop) == len(mail.items):
+        return None
+    later = [] if first.alone else Mail(before_stop).messages[1:]
+    return Start([first, *takewhile(lambda message: not message.alone, later)])
+
+
+def _goes_on(mail: Mail, checkpoint: Checkpoint) -> bool:
+    return checkpoint.status in ("running", "waiting", "paused") or bool(_retries(mail, checkpoint))
+
+
+def _stops(item: Item, turn_id: str) -> TypeGuard[Stop]:
+    return isinstance(item, Stop) and item.turn_id == turn_id
+
+
 def _resume(mail: Mail, checkpoint: Checkpoint) -> Resume:
-    resume = Resume({}, [])
+    resume = Resume({}, _retries(mail, checkpoint))
     for item in mail.items:
         if isinstance(item, Reply):
             for interrupt in checkpoint.interrupts.values():
@@ -91,6 +102,6 @@ def _resume(mail: Mail, checkpoint: Checkpoint) -> Resume:
     return resume
 
 
-def _retries(mail: Mail, checkpoint: Checkpoint | None) -> list[str]:
-    failed = checkpoint.invocation_id if checkpoint and checkpoint.status == "failed" else None
+def _retries(mail: Mail, checkpoint: Checkpoint) -> list[str]:
+    failed = checkpoint.invocation_id if checkpoint.status == "failed" else None
     return [item.id for item in mail.items if isinstance(item, Retry) and item.turn_id == failed]

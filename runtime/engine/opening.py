@@ -88,6 +88,8 @@ async def resume(
     if checkpoint.status == "failed":
         checkpoint.model_calls.clear()
     checkpoint.status = "running"
+    if not checkpoint.frames and checkpoint.agent not in services.tree:  # nothing of it has run
+        checkpoint.agent = services.tree.first_speaker(session.events)
     _doubt_started_writes(turn)
     expired = False
     for interrupt in list(checkpoint.interrupts.values()):

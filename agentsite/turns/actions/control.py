@@ -42,7 +42,7 @@ def cancel(
         isinstance(item, Stop) and (item.turn_id, item.cancel) == (turn_id, stop.cancel) for item in items
     ):
         inbox.add(session, stop)
-    lift_own_pause(session, turn_id)
+    lift_own_pause(session)
     waking.wake(session, "paused_by")
     return True
 
@@ -85,9 +85,9 @@ def retry(actor: User, ref: SessionRef, *, as_operator: bool = False) -> None:
     waking.wake(session)
 
 
-def lift_own_pause(session: rows.Session, ended_turn: str | None) -> None:
+def lift_own_pause(session: rows.Session) -> None:
     """Ending a turn that the user paused ends that pause too."""
-    if session.paused_by == Pauser.USER and ended_turn:
+    if session.paused_by == Pauser.USER:
         session.paused_by = ""
 
 

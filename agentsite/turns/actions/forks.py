@@ -38,6 +38,8 @@ def fork(actor: User, ref: SessionRef, before_turn: str | None, *, as_operator: 
         )
     if cut is None and source.under_way:
         raise Conflict(_("This turn is still under way. Fork from before it, or wait for it to end."))
+    if not all(row.parsed.reported for row in calls):
+        raise Conflict(_("This turn failed among its tool calls. Fork from before it, or retry it first."))
 
     copy = sessions.create(
         source.app, actor, str(uuid.uuid4()), source.initial_state, title=source.title, forked_from=source

@@ -81,8 +81,10 @@ def send(
         if len(Mail(items).messages) >= MAX_QUEUED:
             raise TooMany(_("%(limit)d messages are queued here already.") % {"limit": MAX_QUEUED})
         if mode == "preempt":
-            message = replace(message, preempts=seen_turn or current_turn(session, items))
-            lift_own_pause(session, message.preempts)
+            current = current_turn(session, items)
+            message = replace(message, preempts=seen_turn or current)
+            if current and message.preempts == current:
+                lift_own_pause(session)
         inbox.add(session, message)
         session.title, session.updated_at = session.title or _title(message), session.now
         waking.wake(session, "title", "updated_at", "paused_by")

@@ -1,0 +1,34 @@
+from contextlib import contextmanager
+
+from agentsite.catalog import changes, from_code
+from agentsite.ledger import models as rows
+from agentsite.turns import actions, leases
+from agentsite.turns.held import HeldSession
+from tests.support.waiting import wait_until
+
+
+@contextmanager
+def broken_app(monkeypatch):
+    with monkeypatch.context() as broken:
+        broken.delitem(from_code.files().apps, "bank")
+        changes.raise_revisions()
+        yield
+    changes.raise_revisions()
+
+
+def killed_in_a_write(bank, user, monkeypatch):
+    """A session whose worker committed nothing after `started`. No worker runs afterwards."""
+
+    def refuse(*_):
+        raise leases.LeaseLost("killed")
+
+    session = bank.session(user)
+    actions.send(user, session.pk, 'call slow_write {"gate": "g"}')
+    wait_until(bank.effects.runs)
+    with monkeypatch.context() as dead:
+        dead.setattr(HeldSession, "_write", refuse)
+        bank.stop_worker()
+    bank.effects.open("g")
+    rows.Session.objects.update(lease_until=session.created_at)
+    assert session.calls.get().status == "started"
+    return session
