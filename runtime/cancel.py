@@ -19,6 +19,7 @@ class Cancel:
     mode: CancelMode = "immediate"
     timeout: float | None = None  # turns a safe-point cancel into an immediate one
     grace: float = 0  # how long a running `write` tool may go on; in a handover, any tool
+    agent: str | None = None  # whose own timeout this is
 
     def __post_init__(self) -> None:
         if self.mode not in get_args(CancelMode):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -104,6 +105,7 @@ class Context(BaseContext):
         )
         self._speaker = Speaker(self)
         self._children_run: set[str] = set()
+        self._in_child: asyncio.Task[Any] | None = None
 
     @property
     def model(self) -> Model:
@@ -141,7 +143,7 @@ class Context(BaseContext):
     def save(self, state: Any, *, new_round: bool = False) -> None:
         """Save private state. It is stored together with this agent's next event, interrupt or child.
 
-        `new_round` forgets which sub-agents have finished, so that they can run again.
+        `new_round` forgets which sub-agents have finished, so that they can run again, and the last answer.
         """
         self._speaker.stage(state=savable(state, f"The state of agent {self.agent.name!r}"))
         if new_round:
@@ -172,7 +174,14 @@ class Context(BaseContext):
 
     async def run(self, agent: AgentLike) -> str:
         """Run a sub-agent and return its last text. One that finished before a resume does not run again."""
-        return await run_child(self, self._place_for(agent))
+        if self._in_child:
+            self._in_child.cancel()  # asyncio.gather would leave it running
+            raise ConfigError(f"Agent {self.agent.name!r} runs two sub-agents at once. Use ctx.run_parallel.")
+        self._in_child = asyncio.current_task()
+        try:
+            return await run_child(self, self._place_for(agent))
+        finally:
+            self._in_child = None
 
     async def run_parallel(self, agents: Sequence[AgentLike]) -> None:
         """Run sub-agents at once, each blind to the others. If one fails, the rest are cancelled."""

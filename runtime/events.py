@@ -121,6 +121,7 @@ class Event:
     finish_reason: FinishReason | Literal["stopped", "paused"] | None = None
     usage: Usage | None = None
     long_running_ids: tuple[str, ...] = ()
+    answer_ids: tuple[str, ...] = ()  # the results that asked to skip summarization
     model_call: ModelCall | None = None
 
     id: str = field(default_factory=new_id)  # partial events carry the id of the event that closes them
@@ -157,11 +158,14 @@ class Event:
     def answer(self) -> str:
         """Its text or, when results are the final answer, theirs."""
         if self.actions.skip_summarization:
-            return self.text or "\n".join(response.text for response in self.function_responses)
+            final = (each for each in self.function_responses if each.id in (self.answer_ids or [each.id]))
+            return self.text or "\n".join(response.text for response in final)
         return self.text
 
     def is_final_response(self) -> bool:
         if self.error and not self.error.recoverable:  # a turn that failed has no answer
+            return False
+        if self.actions.summarizes_through or self.finish_reason == "paused":
             return False
         if self.actions.skip_summarization or self.long_running_ids:
             return True

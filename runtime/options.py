@@ -1,6 +1,7 @@
 """The options of one run."""
 
 from collections.abc import Collection, Mapping, Sequence
+from types import UnionType
 from typing import Any, TypedDict, cast
 
 from runtime.cancel import CancelHandle
@@ -32,24 +33,42 @@ class RunOptions(AgentOptions, total=False):
     for_agents: Mapping[str, AgentOptions]
 
 
-def check_options(options: RunOptions, agent_names: Collection[str]) -> None:
-    _check(options, RunOptions.__optional_keys__, "a run")
+_KINDS: dict[str, tuple[type | UnionType, str]] = {
+    "timeout": (int | float, "a number of seconds"),
+    "max_model_calls": (int, "a whole number"),
+    "options": (Sequence, "a list"),
+    "checkpoint_id": (str, "a string"),
+    "cancel": (CancelHandle, "a CancelHandle"),
+    **dict.fromkeys(["values", "state_delta", "for_agents"], (Mapping, "a dict")),
+}
+
+
+def checked_options(given: RunOptions, agent_names: Collection[str]) -> RunOptions:
+    """Without those that are None, which asks for the default."""
+    options = _checked(given, RunOptions.__optional_keys__, "a run")
     savable(options.get("state_delta", {}), "state_delta")
-    for name, designated in options.get("for_agents", {}).items():
+    designated = {}
+    for name, own in options.get("for_agents", {}).items():
         if name not in agent_names:
             raise ConfigError(f"for_agents names {name!r}, but the agents are: {', '.join(agent_names)}.")
-        _check(designated, AgentOptions.__optional_keys__, f"one agent ({name})")
+        designated[name] = _checked(own, AgentOptions.__optional_keys__, f"one agent ({name})")
+    return cast(RunOptions, options | {"for_agents": designated})
 
 
-def _check(options: AgentOptions, known: Collection[str], subject: str) -> None:
-    if unknown := [name for name in options if name not in known]:
+def _checked(given: Mapping[str, Any], known: Collection[str], subject: str) -> dict[str, Any]:
+    if unknown := [name for name in given if name not in known]:
         raise ConfigError(
             f"{unknown[0]!r} is not an option of {subject}. Those are: {', '.join(sorted(known))}."
         )
+    options = {name: value for name, value in given.items() if value is not None}
+    for name, (kind, wanted) in _KINDS.items():
+        if name in options and not isinstance(options[name], kind):
+            raise ConfigError(f"The option {name} is {wanted}, not {options[name]!r}.")
     if "language" in options:
         check_language(options["language"])
     savable(options.get("values", {}), "values")
     as_plugins(options.get("callbacks", ()))
+    return options
 
 
 def designated_for(options: RunOptions, agent: str) -> AgentOptions:

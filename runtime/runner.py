@@ -20,10 +20,10 @@ from runtime.errors import ResumeError, SessionBusy, SessionNotFound
 from runtime.events import new_id
 from runtime.inbox import Input, as_messages
 from runtime.interrupts import Interrupt
-from runtime.models.base import Model
-from runtime.options import RunOptions, check_options
+from runtime.models.base import Model, checked_model
+from runtime.options import RunOptions, checked_options
 from runtime.plugins.base import Plugin, as_plugins, close_all
-from runtime.prompt.language import Language
+from runtime.prompt.language import Language, check_language
 from runtime.stores.artifacts import ArtifactStore, InMemoryArtifactStore
 from runtime.stores.checkpoints import CheckpointStore
 from runtime.stores.memory import InMemoryMemoryStore, MemoryStore
@@ -43,7 +43,7 @@ class Runner:
         checkpoint_store: CheckpointStore | None = None,
         artifact_store: ArtifactStore | None = _IN_MEMORY,
         memory_store: MemoryStore | None = _IN_MEMORY,
-        plugins: Sequence[Plugin] = (),
+        plugins: Sequence[Plugin] | None = None,
         plugin_close_timeout: float = 5,
         auto_create_session: bool = False,
         streaming: bool = False,
@@ -60,20 +60,19 @@ class Runner:
         self._starting: set[SessionKey] = set()
         defaults = RunOptions(streaming=streaming)
         if language:
-            defaults["language"] = language
+            defaults["language"] = check_language(language)
         self._services = Services(
             tree=AgentTree(agent),
-            model=model,
+            model=checked_model(model, "the Runner"),
             sessions=self.session_store,
             checkpoints=self.checkpoint_store,
             artifacts=self.artifact_store,
             memory=self.memory_store,
-            plugins=as_plugins(plugins),
+            plugins=as_plugins(plugins or ()),
             defaults=defaults,
             auto_create_session=auto_create_session,
             tool_executor=tool_executor or TOOL_THREADS,
         )
-        self._options({})
 
     def run(
         self, user_id: str, session_id: str, message: Input, **options: Unpack[RunOptions]
@@ -153,9 +152,7 @@ class Runner:
         await self.close()
 
     def _options(self, options: RunOptions) -> RunOptions:
-        merged = self._services.defaults | options
-        check_options(merged, self._services.tree)
-        return merged
+        return self._services.defaults | checked_options(options, self._services.tree)
 
     def _start(self, key: SessionKey, message: Input, options: RunOptions, *, create: bool) -> EventStream:
         messages, checked = as_messages(message), self._options(options)

@@ -10,9 +10,9 @@ from runtime.agents.base import Agent, AgentLike
 from runtime.agents.model_call import call_model
 from runtime.agents.tree import transfer_targets
 from runtime.context import Context, Instruction
-from runtime.errors import ConfigError, ModelError, ToolsUnavailable
+from runtime.errors import ModelError, ToolsUnavailable
 from runtime.events import Error, Event
-from runtime.models.base import GenerationSettings, Model, ModelRequest
+from runtime.models.base import GenerationSettings, Model, ModelRequest, checked_model
 from runtime.plugins.base import Plugin, resolved
 from runtime.prompt import texts
 from runtime.prompt.history import build_history
@@ -42,10 +42,8 @@ class LlmAgent(Agent):
         callbacks: Plugin | Sequence[Plugin] = (),
     ) -> None:
         super().__init__(name, description, sub_agents=sub_agents, callbacks=callbacks)
-        if model is not None and not isinstance(model, Model):
-            raise ConfigError(f"The model of agent {name!r} must be a Model, such as OpenAIModel({model!r}).")
         self.instruction = instruction
-        self.model = model
+        self.model = checked_model(model, f"agent {name!r}")
         self.tools = as_tools(tools)
         self.output_key = output_key
         self.output_schema = output_schema

@@ -56,7 +56,8 @@ async def cancel(root: Context, request: Cancel) -> None:
             events.append(_from_root(root, Event(usage=usage, finish_reason="paused")))
         await _commit(root, "paused", events)
     elif request.reason == "timeout":
-        await finish(root, Error("timeout", f"The turn ran past its {request.timeout:g} s limit.", False))
+        subject = f"Agent {request.agent!r}" if request.agent else "The turn"
+        await finish(root, Error("timeout", f"{subject} ran past its {request.timeout:g} s limit.", False))
     else:
         await finish(root, Error("cancelled", _CANCELLED[request.reason], False))
 
@@ -73,8 +74,9 @@ async def fail(root: Context, error: BaseException) -> None:
     if isinstance(error, AgentError):
         failure = Error(error.kind, str(error), False)
     else:
-        logger.error("Agent %r failed.", run_path[-1], exc_info=error)
-        failure = Error("agent", f"Agent {run_path[-1]!r} raised {type(error).__name__}: {error}", False)
+        culprit = getattr(error, "failed_hook", f"Agent {run_path[-1]!r}")
+        logger.error("%s failed.", culprit, exc_info=error)
+        failure = Error("agent", f"{culprit} raised {type(error).__name__}: {error}", False)
     await _commit(root, "failed", [_from_root(root, Event(error=failure), run_path)], root._turn.withdraw)
 
 

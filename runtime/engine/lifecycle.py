@@ -44,11 +44,12 @@ async def run_agent(ctx: Context) -> None:
     if not ctx.resumed:
         brakes.between_agents()
     if (seconds := ctx._designated.get("timeout")) is not None:
-        timer = brakes.apply_after(seconds, Cancel("timeout", timeout=seconds))
+        timer = brakes.apply_after(seconds, Cancel("timeout", timeout=seconds, agent=ctx.agent.name))
     try:
         await _run_stages(ctx)
     except Exception as error:
         vars(error).setdefault("run_path", ctx.run_path)  # the innermost agent is the one to blame
+        ctx._turn.drop_drafts(ctx.address)  # its parent may catch this, and go on without it
         raise
     finally:
         if timer:

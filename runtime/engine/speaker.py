@@ -44,7 +44,7 @@ class Speaker:
 
     def start_round(self) -> None:
         self._new_round = True
-        self.stage(forked_after=None)
+        self.stage(forked_after=None, answers={})
 
     async def emit(self, said: Event | str) -> None:
         event = as_event(said)

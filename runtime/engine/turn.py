@@ -77,6 +77,10 @@ class Turn:
             del frames[below]
         self.withdraw(address)
 
+    def drop_drafts(self, address: str) -> None:
+        for within in [other for other in self.drafts if is_within(other, address)]:
+            del self.drafts[within]
+
     # Interrupts
 
     def open_interrupt(self, address: str, slot: str) -> Interrupt | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from runtime.errors import ConfigError
 from runtime.parts import File, FunctionCall, Part, text_of
 from runtime.storable import digest, to_json
 
@@ -158,3 +159,9 @@ class Model(ABC):
     async def complete(self, request: ModelRequest) -> ModelResponse:
         """The reply without its pieces."""
         return [output async for output in self.generate(request) if isinstance(output, ModelResponse)][-1]
+
+
+def checked_model(model: Model | None, owner: str) -> Model | None:
+    if model is not None and not isinstance(model, Model):
+        raise ConfigError(f"The model of {owner} must be a Model, such as OpenAIModel({model!r}).")
+    return model

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,11 @@ HOOKS = (
 
 class Plugin:
     """Override the hooks you need, sync or async. The first one that returns a value, not None, wins."""
+
+    def __init_subclass__(cls) -> None:
+        for hook in HOOKS:
+            if f"{hook}_callback" in vars(cls) and hook not in vars(cls):  # as ADK names them
+                raise ConfigError(f"{cls.__name__}.{hook}_callback would never be called. Name it {hook}.")
 
     @property
     def name(self) -> str:
@@ -109,7 +115,13 @@ class Hooks:
 
     async def first(self, name: str, *args: Any) -> Any:
         for hook in self[name]:
-            if (value := await resolved(hook(*args))) is not None:
+            try:
+                value = await resolved(hook(*args))
+            except Exception as error:
+                owner = next(plugin for plugin in self.plugins if getattr(plugin, name) == hook)
+                vars(error).setdefault("failed_hook", f"The {name} hook of {owner.name}")
+                raise
+            if value is not None:
                 return value
         return None
 
@@ -130,11 +142,11 @@ async def close_all(plugins: Iterable[Plugin], timeout: float) -> None:
     if not closing:
         return
     await asyncio.wait(closing, timeout=timeout)
-    failures = {}
+    failures = defaultdict(list)
     for task, name in closing.items():
         if task.cancel():
-            failures[name] = f"did not close within {timeout:g} seconds"
+            failures[name].append(f"did not close within {timeout:g} seconds")
         elif error := task.exception():
-            failures[name] = f"failed to close: {error!r}"
+            failures[name].append(f"failed to close: {error!r}")
     if failures:
-        raise PluginCloseError(failures)
+        raise PluginCloseError({name: ", and another ".join(causes) for name, causes in failures.items()})

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,8 +77,10 @@ class Skills(Plugin):
         add_instruction(request, AVAILABLE(ctx.language, skills=listed))
 
     def _load(self, name: str, ctx: ToolContext, file: str | None = None) -> str:
-        if (skill := self._skills.get(name)) is None:
-            raise InvalidArguments(NO_SUCH_SKILL(ctx.language, name=name, known=", ".join(self._skills)))
+        """An agent has one `load_skill`, however many of these plugins apply to it."""
+        skills = ChainMap(*(each._skills for each in ctx._caller._hooks.plugins if isinstance(each, Skills)))
+        if (skill := skills.get(name)) is None:
+            raise InvalidArguments(NO_SUCH_SKILL(ctx.language, name=name, known=", ".join(skills)))
         files, file = skill.files(), (file or SKILL_FILE).removeprefix("./")
         if file == SKILL_FILE:
             return skill.body + (

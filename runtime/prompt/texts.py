@@ -44,6 +44,10 @@ SCHEMA_CHANGED = Phrase(
 DENIED = Phrase(en="the approver denied this call. {reason}", zh="审批人拒绝了此调用。{reason}")
 REASON = Phrase(en="Reason: {reason}", zh="原因：{reason}")
 EXPIRED = Phrase(en="nobody approved this call in time.", zh="此调用未在期限内获得批准。")
+EDIT_REWRITTEN = Phrase(
+    en="A hook would change the edited arguments, so they would no longer be what was approved.",
+    zh="有钩子要改写编辑后的参数，改写后将不再是获批的内容。",
+)
 EDITED = Phrase(en="The approver changed the arguments to {args}.", zh="审批人已将参数改为 {args}。")
 TIMED_OUT = Phrase(en="it gave no result within {seconds:g} seconds.", zh="{seconds:g} 秒内没有返回结果。")
 HAPPENED = Phrase(

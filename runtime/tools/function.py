@@ -140,6 +140,8 @@ def _read_signature(
         if ToolContext in (hint, *get_args(hint)):
             context_names.append(parameter.name)
             continue
+        if parameter.name in ("ctx", "tool_context") and parameter.annotation is parameter.empty:
+            raise ConfigError(f"Tool {name!r} must annotate {parameter.name}: ToolContext, to be given one.")
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise ConfigError(f"Tool {name!r} takes {parameter}, but a model can only pass named arguments.")
         details: dict[str, Any] = {"description": text} if (text := documented.get(parameter.name)) else {}

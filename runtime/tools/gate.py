@@ -2,8 +2,10 @@
 
 import asyncio
 import copy
+from typing import Any
 
 from runtime.calls import ToolCall
+from runtime.checkpoint import Answer
 from runtime.context import Context
 from runtime.engine.flow import Halted, see_through
 from runtime.errors import InboxChanged, InvalidArguments
@@ -105,39 +107,53 @@ async def _admit(ctx: ToolContext, tool: Tool, call: ToolCall) -> None:
 
 
 async def _await_approval(ctx: ToolContext, tool: Tool, call: ToolCall) -> None:
-    for answer in ctx._answers.values():
-        if answer.interrupt.kind == "approval":
-            _apply_decision(ctx, call, answer.interrupt.id, Decision(**answer.data))
-    if call.done:
-        return
+    decided = [answer for answer in ctx._answers.values() if answer.interrupt.kind == "approval"]
+    for answer in decided:
+        await _apply_decision(ctx, tool, call, answer)
+        if call.done:
+            return
     still_open = (each for each in ctx._turn.checkpoint.interrupts.values() if each.address == call.address)
     if waiting := next(still_open, None):
         raise Asked(waiting.kind, waiting.slot, waiting.payload)
-    if call.attempts or "approval" in ctx._answers:
+    if call.attempts or any(answer.interrupt.deciders != "user" for answer in decided):
         return
-    if any(other.tool == call.tool and other.unsettled for other in ctx._turn.calls.values()):
-        declared = tool.approval if tool.approval and tool.approval.by != "user" else _OPERATORS
-        raise Asked("approval", "approval", texts.AFTER_UNKNOWN(ctx.language), declared)
     try:
-        policy = await tool.approval_for(copy.deepcopy(call.args))
+        policy = None if decided else await tool.approval_for(copy.deepcopy(call.args))
     except Exception as error:  # a broken predicate must not let a call through
         give_up(call, f"{type(error).__name__}: {error}", ctx.language)
         return
-    if policy:
+    may_repeat = any(other.tool == call.tool and other.unsettled for other in ctx._turn.calls.values())
+    if policy and (policy.by == "user" or not may_repeat):
         raise Asked("approval", "approval", None, policy)
+    if may_repeat:  # the user cannot know whether it does, so their consent is not enough
+        declared = tool.approval if tool.approval and tool.approval.by != "user" else _OPERATORS
+        raise Asked("approval", "after_unknown", texts.AFTER_UNKNOWN(ctx.language), declared)
 
 
-def _apply_decision(ctx: ToolContext, call: ToolCall, approval_id: str, decision: Decision) -> None:
-    language = ctx.language
+async def _apply_decision(ctx: ToolContext, tool: Tool, call: ToolCall, answer: Answer) -> None:
+    decision, language = Decision(**answer.data), ctx.language
     if decision.expired:
         give_up(call, texts.EXPIRED(language), language)
     elif not decision.approved:
         reason = texts.REASON(language, reason=decision.reason) if decision.reason else ""
         give_up(call, texts.DENIED(language, reason=reason), language)
     else:
-        call.approval_id = approval_id
-        if decision.args is not None:
-            call.args, call.note = decision.args, texts.EDITED(language, args=to_json(decision.args))
+        call.approval_id = answer.interrupt.id
+        if decision.args is not None and decision.args != call.args:
+            await _admit_edit(ctx, tool, call, decision.args)
+
+
+async def _admit_edit(ctx: ToolContext, tool: Tool, call: ToolCall, edited: dict[str, Any]) -> None:
+    """Hooks guard an edit too. But what they would rewrite is not what was approved, and does not run."""
+    args, language = copy.deepcopy(edited), ctx.language
+    result = await ctx._caller._hooks.first("before_tool", ctx, tool, args)
+    call.args, call.note = edited, texts.EDITED(language, args=to_json(edited))
+    call.actions = call.actions.merged(ctx._take_actions())
+    if result is not None:
+        call.finish("ok", result)
+        await _conclude(ctx, tool, call)
+    elif storable(args) != edited:
+        give_up(call, texts.EDIT_REWRITTEN(language), language)
 
 
 async def _start(ctx: ToolContext, call: ToolCall) -> None:

@@ -42,6 +42,7 @@ def results_event(calls: Sequence[ToolCall]) -> Event:
     return Event(
         content=[call.response() for call in calls],
         actions=reduce(Actions.merged, (call.actions for call in calls), Actions()),
+        answer_ids=tuple(call.id for call in calls if call.actions.skip_summarization),
         invocation_id=first.invocation_id,
         author=first.run_path[-1],
         run_path=first.run_path,

@@ -135,3 +135,45 @@ async def test_a_new_message_moves_on_from_a_waiting_turn():
     with pytest.raises(ResumeError, match="has finished"):
         await anext(chat.runner.resume("old", targets={request.id: True}))
     assert ([result.status for result in results(await chat.log())], pay.runs) == (["not_run"], [])
+
+
+def cap(ctx, tool, args):
+    return "Over the limit." if args["n"] > 100 else None
+
+
+def round_down(ctx, tool, args):
+    args["n"] -= args["n"] % 10
+
+
+@pytest.mark.parametrize(
+    ("hook", "edit", "runs", "told"),
+    [
+        (cap, 60, [60], "pay 60 done"),
+        (cap, 5000, [], "Over the limit."),
+        (round_down, 60, [60], "pay 60 done"),
+        (round_down, 65, [], "no longer be what was approved"),
+    ],
+)
+async def test_edited_arguments_pass_the_before_tool_hooks(hook, edit, runs, told):
+    pay = counted(approval=Approval(by="user"))
+    chat = Chat(llm(call("pay", n=50), "Done", tools=[pay]), plugins=[Callbacks(before_tool=hook)])
+    [request] = waiting(await chat.send())
+    [result] = results(await chat.resume({request.id: Decision(True, {"n": edit})}))
+    assert pay.runs == runs
+    assert told in result.text
+
+
+async def test_after_an_unknown_outcome_the_user_and_then_an_operator_must_agree():
+    runs = []
+
+    @tool(approval=Approval(by="user"))
+    def pay(n: int) -> None:
+        runs.append(n)
+        raise ConnectionError
+
+    chat = Chat(llm(call("pay", n=1), call("pay", n=900), "Done", tools=[pay]))
+    events, asked = await chat.send(), []
+    while requests := waiting(events):
+        asked.append((requests[0].deciders, list(runs)))
+        events = await chat.resume({requests[0].id: True})
+    assert (asked, runs) == ([("user", []), ("user", [1]), ("operators", [1])], [1, 900])

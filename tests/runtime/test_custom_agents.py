@@ -5,7 +5,7 @@ from pydantic import BaseModel
 
 from runtime import Actions, Event, LlmAgent, SequentialAgent
 from runtime.models.scripted import ScriptedModel, call
-from tests.runtime.harness import Chat, check_log, counted, custom, llm, texts, waiting
+from tests.runtime.harness import Chat, Latch, check_log, counted, custom, llm, texts, waiting
 
 
 async def test_anything_with_a_name_a_description_and_a_run_is_an_agent():
@@ -118,3 +118,37 @@ async def test_an_agent_without_a_model_takes_its_nearest_ancestors():
         call("transfer_to_agent", agent_name="child"), "From the root's", sub_agents=[LlmAgent("child")]
     )
     assert texts(await Chat(root, model=ScriptedModel()).send()) == ["From the root's"]
+
+
+async def test_a_new_round_asks_again():
+    async def run(ctx):
+        if ctx.answer == "redo":
+            ctx.save(None, new_round=True)
+        draft = await ctx.run(ctx.agent.sub_agents[0])
+        if not ctx.targeted:
+            ctx.interrupt(draft)
+
+    chat = Chat(custom("editor", run, sub_agents=[llm("First", "Second")]))
+    await chat.send()
+    assert waiting(await chat.resume({"editor": "redo"}))[0].payload == "Second"
+
+
+async def test_what_a_failed_sub_agent_had_streamed_is_not_the_last_word():
+    async def stumble(ctx):
+        yield Event.say("Half", partial=True)
+        raise OSError
+
+    async def run(ctx):
+        try:
+            await ctx.run(ctx.agent.sub_agents[0])
+        except OSError:
+            await ctx.run(ctx.agent.sub_agents[1])
+
+    chat = Chat(custom("either", run, sub_agents=[custom("first", stumble), llm("Whole")]))
+    assert texts(await chat.send(streaming=True)) == ["Whole"]
+
+
+async def test_an_agents_own_timeout_names_it():
+    chat = Chat(SequentialAgent("steps", sub_agents=[llm(Latch().reply("Late"))]))
+    [event] = await chat.send(for_agents={"bot": {"timeout": 0.01}})
+    assert event.error.message == "Agent 'bot' ran past its 0.01 s limit."

@@ -19,6 +19,8 @@ RESPONSE = FunctionResponse("c", "pay", "paid")
         (Event(content=[RESPONSE]), False),
         (Event(content=[RESPONSE], actions=Actions(skip_summarization=True)), True),
         (Event(error=Error("timeout", "Too slow.", recoverable=False)), False),
+        (Event.say("So far", actions=Actions(summarizes_through=4)), False),
+        (Event.say("Half", finish_reason="paused"), False),
     ],
 )
 def test_which_events_are_final_responses(event, final):

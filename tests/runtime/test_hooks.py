@@ -180,3 +180,21 @@ async def test_closing_closes_every_plugin_and_reports_those_that_failed_or_hung
         "Hangs": "did not close within 0.02 seconds",
         "Fails": "failed to close: OSError('Disk full')",
     }
+
+
+async def test_a_hook_that_fails_is_named_with_its_plugin():
+    class Tenancy(Plugin):
+        def before_model(self, ctx, request):
+            return ctx.state["tenant"]
+
+    [event] = await Chat(llm(), plugins=[Tenancy()]).send()
+    assert event.error.message == "The before_model hook of Tenancy raised KeyError: 'tenant'"
+
+
+async def test_closing_reports_each_of_two_plugins_with_one_name():
+    class Pool(Plugin):
+        async def close(self):
+            raise OSError
+
+    with pytest.raises(PluginCloseError, match=r"Pool failed to close.*and another failed to close"):
+        await Chat(llm(), plugins=[Pool(), Pool()]).runner.close()

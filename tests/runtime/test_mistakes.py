@@ -4,12 +4,14 @@ import asyncio
 import gc
 import threading
 from dataclasses import dataclass
+from datetime import timedelta
 
 import pytest
 
-from runtime import AgentTool, LlmAgent, Runner, SequentialAgent, ToolContext
+from runtime import AgentTool, LlmAgent, Plugin, Runner, SequentialAgent, ToolContext
 from runtime.errors import ConfigError, ResumeError, UnsavableState
 from runtime.models.scripted import ScriptedModel, call
+from runtime.options import RunOptions
 from tests.runtime.harness import (
     Chat,
     Latch,
@@ -205,3 +207,49 @@ async def test_an_agent_with_no_model_says_so():
 async def test_a_script_that_does_not_fit_fails_the_test(replies, cause):
     with pytest.raises(AssertionError, match=cause), ScriptedModel(*replies) as model:
         await Chat(LlmAgent("bot"), model=model).send()
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"timeout": "3"}, {"timeout": timedelta(1)}, {"cancel": asyncio.Event()}, {"options": object()}],
+)
+def test_an_option_of_the_wrong_type_is_refused_before_anything_changes(option):
+    with pytest.raises(ConfigError, match=f"The option {next(iter(option))} is a"):
+        Chat(llm()).run(**option)
+
+
+async def test_an_option_that_is_none_has_its_default():
+    nothing = dict.fromkeys(RunOptions.__optional_keys__)
+    chat = Chat(llm(call("pay"), "Paid", tools=[counted(approval=True)]), plugins=None)
+    await chat.send(**nothing)
+    assert texts(await chat.resume({"bot": True}, **nothing)) == ["Paid"]
+
+
+def test_a_model_is_an_object_and_not_a_name():
+    with pytest.raises(ConfigError, match=r"Runner must be a Model, such as OpenAIModel\('gpt'\)"):
+        Runner(app_name="app", agent=LlmAgent("bot"), model="gpt")
+
+
+def test_the_names_of_adk_are_not_ignored():
+    with pytest.raises(ConfigError, match="Name it before_tool"):
+        type("Guard", (Plugin,), {"before_tool_callback": lambda *_: "No."})
+    with pytest.raises(ConfigError, match="must annotate tool_context"):
+        LlmAgent("bot", tools=[lambda tool_context: None])
+
+
+async def test_sub_agents_are_not_gathered_by_hand():
+    async def run(ctx):
+        await asyncio.gather(*map(ctx.run, ctx.agent.sub_agents))
+
+    pay = counted()
+    children = [llm(call("pay"), name=name, tools=[pay]) for name in "ab"]
+    events = await Chat(custom("both", run, sub_agents=children)).send()
+    assert "Use ctx.run_parallel" in events[-1].error.message
+    assert (pay.runs, asyncio.all_tasks()) == ([], {asyncio.current_task()})
+
+
+@pytest.mark.parametrize("method", ["stop", "idle"])
+async def test_a_turn_loop_does_not_wait_for_itself(method):
+    with pytest.raises(ConfigError, match="cannot wait for its own TurnLoop"):
+        async with Chat(llm("Hi")).loop(on_event=lambda event: getattr(loop, method)()) as loop:
+            loop.push("Hello")

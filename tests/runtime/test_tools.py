@@ -204,3 +204,9 @@ async def test_a_long_running_tool_waits_for_its_result_by_call_id():
     assert waiting(await chat.resume()) == [interrupt]
     events = await chat.resume({call_id: {"rows": 3}})
     assert (results(events)[0].response, texts(events), export.runs) == ({"rows": 3}, ["Exported"], [0])
+
+
+async def test_only_the_results_that_skip_summarization_are_the_answer():
+    tools = [counted("look"), counted("report", skip_summarization=True)]
+    chat = Chat(llm([call("look"), call("report")], tools=tools, output_key="out"))
+    assert (await chat.send())[-1].answer == (await chat.state())["out"] == "report 0 done"

@@ -80,3 +80,10 @@ def test_a_bad_skill_is_refused_at_once_by_name(tmp_path, content, cause):
 def test_a_folder_with_no_skill_is_refused(tmp_path):
     with pytest.raises(ConfigError, match=r"There is no SKILL\.md"):
         Skills(tmp_path / "missing")
+
+
+async def test_the_skills_of_two_plugins_can_all_be_loaded(tmp_path):
+    for name in "ab":
+        write(tmp_path, f"{name}/SKILL.md", f"---\ndescription: Helps.\n---\nDo {name}.")
+    chat = chat_with(Skills(tmp_path / "a"), callbacks=[Skills(tmp_path / "b")])
+    assert [(await use(chat, "load_skill", name=name)).response for name in "ab"] == ["Do a.", "Do b."]
