@@ -147,7 +147,7 @@ def lengthen(database: psycopg.Connection, session: int, size: int, times: int) 
     """Repeats the session's `size` events after themselves, with new ids and numbers."""
 
     def new_ids(text: str) -> str:
-        return rf"regexp_replace({text}, '{AN_ID}', '\1' || lpad(n::text, 4, '0') || '\2', 'g')"
+        return rf"regexp_replace({text}, '{AN_ID}', '\1' || lpad(n::text, 4, 'x') || '\2', 'g')"
 
     seq = f"seq + n * {size}"
     changes = {column: new_ids(column) for column in ("message_id", "turn_id", "call_id")} | {
