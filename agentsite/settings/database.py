@@ -36,7 +36,6 @@ def _postgresql() -> dict[str, Any]:
     idle_limit = f"-c idle_in_transaction_session_timeout={AGENTSITE_LEASE_SECONDS * 1000 / 3:.0f}"
     database["OPTIONS"] = {
         "connect_timeout": 5,
-        "prepare_threshold": 0,  # only for agentsite.prepared; the ORM's own cursors never prepare
         **given,
         "options": f"{idle_limit} {given.get('options', '')}".strip(),
         "pool": {

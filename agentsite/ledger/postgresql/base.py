@@ -8,6 +8,8 @@ from django.db.backends.postgresql import base
 from django.db.backends.utils import CursorWrapper
 from psycopg import OperationalError
 
+from agentsite.ledger.postgresql.cursor import PreparingCursor
+
 TRUSTED_SECONDS = 1
 _PREPARING = "preparing"
 
@@ -32,9 +34,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         return self._cursor(_PREPARING)  # type: ignore[attr-defined, no-any-return]
 
     def create_cursor(self, name: str | None = None) -> Any:
-        if name == _PREPARING:
-            return base.ServerBindingCursor(self.connection)  # type: ignore[attr-defined]
-        return super().create_cursor(name)
+        return PreparingCursor(self.connection) if name == _PREPARING else super().create_cursor(name)
 
 
 def _is_doubtful(connection: Any) -> bool:
