@@ -12,7 +12,7 @@ from benchmarks.speed.client import Session, Turn, new_http
 from benchmarks.speed.report import judge, show, spread
 from benchmarks.speed.servers import Bench, Server, cpu_seconds
 
-ROUNDS = 5
+ROUNDS = 9
 SESSIONS, TURNS_EACH = 50, 6
 SAMPLES = 30
 LONG_SESSION = 500
