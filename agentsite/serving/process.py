@@ -45,7 +45,7 @@ def _collect_less() -> None:
     """A full collection stops every turn while it walks all that was imported, which is never garbage."""
     gc.collect()
     gc.freeze()
-    gc.set_threshold(10_000)
+    gc.set_threshold(10_000, 10, 1)  # by default, the cycles of 7,000 finished turns would await a full one
 
 
 def _wait_for(event: threading.Event) -> None:
