@@ -16,8 +16,9 @@ ANSWER = " ".join(str(number + 1) for number in range(PIECES))
 
 
 def new_http() -> aiohttp.ClientSession:
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=3)  # ADK's server hangs up after 5 seconds
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar(), raise_for_status=True
+        connector=connector, cookie_jar=aiohttp.DummyCookieJar(), raise_for_status=True
     )
 
 
