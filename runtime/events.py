@@ -158,7 +158,9 @@ class Event:
     def answer(self) -> str:
         """Its text or, when results are the final answer, theirs."""
         if self.actions.skip_summarization:
-            final = (each for each in self.function_responses if each.id in (self.answer_ids or [each.id]))
+            final = self.function_responses
+            if self.answer_ids:
+                final = [response for response in final if response.id in self.answer_ids]
             return self.text or "\n".join(response.text for response in final)
         return self.text
 

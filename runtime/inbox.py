@@ -74,6 +74,11 @@ class Mail:
     def messages(self) -> list[Incoming]:
         return [item for item in self.items if isinstance(item, Incoming)]
 
+    @property
+    def next_turn_id(self) -> str | None:
+        """Of the turn that these items would start or retry."""
+        return next((item.turn_id for item in self.items if isinstance(item, Retry | Incoming)), None)
+
 
 class Inbox(ABC):
     def __init__(self) -> None:

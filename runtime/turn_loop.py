@@ -275,8 +275,7 @@ class TurnLoop:
         """The turn that is running, waiting or paused, or else the one about to start."""
         if self.checkpoint and self.checkpoint.status in ("running", "waiting", "paused"):
             return self.checkpoint.invocation_id
-        starters = (item for item in self._own_inbox().items if isinstance(item, Retry | Incoming))
-        return next((item.turn_id for item in starters), None)
+        return Mail(self._own_inbox().items).next_turn_id
 
     def _refuse_to_wait_for_itself(self) -> None:
         if asyncio.current_task() is self._task:

@@ -7,7 +7,7 @@ from agentsite.ledger import inbox, locking
 from agentsite.ledger import models as rows
 from agentsite.turns.holds import Hold, hold_on
 from runtime.engine.moves import cancels_for
-from runtime.inbox import Incoming, Item, Mail, Reply, Retry
+from runtime.inbox import Incoming, Item, Mail, Reply
 
 State = Literal["idle", "queued", "running", "waiting", "paused"]
 
@@ -67,9 +67,7 @@ def status_of(ref: locking.SessionRef) -> Status:
 
 def current_turn(session: rows.Session, items: list[Item]) -> str | None:
     """The turn that is under way, or else the one that is about to be."""
-    if session.under_way:
-        return session.turn_id
-    return next((item.turn_id for item in items if isinstance(item, Retry | Incoming)), None)
+    return session.turn_id if session.under_way else Mail(items).next_turn_id
 
 
 def _is_overdue(session: rows.Session) -> bool:
