@@ -9,8 +9,8 @@ from pydantic import TypeAdapter
 
 from runtime.events import Actions
 from runtime.interrupts import Settlement
+from runtime.jsondata import coerce_json
 from runtime.parts import FunctionResponse, ResultStatus
-from runtime.storable import storable
 
 Effect = Literal["read", "idempotent", "write"]
 
@@ -61,7 +61,7 @@ class ToolCall:
 
     def finish(self, status: ResultStatus, result: Any) -> None:
         self.status, self.finished_at = status, time.time()
-        self.result = storable(result if status == "ok" else {"error": result})
+        self.result = coerce_json(result if status == "ok" else {"error": result})
 
     def response(self) -> FunctionResponse:
         assert self.status in ("ok", "error", "not_run", "unknown")

@@ -12,17 +12,17 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, overload
 
 from pydantic import BaseModel
 
-from runtime.engine.flow import together
+from runtime.engine.flow import gather
 from runtime.engine.lifecycle import run_child
 from runtime.engine.speaker import Speaker
 from runtime.errors import ConfigError
 from runtime.events import USER, Event, View
+from runtime.jsondata import require_json
 from runtime.models.base import Model
 from runtime.options import AgentOptions, designated_for
 from runtime.plugins.base import Hooks, as_plugins
 from runtime.prompt.language import Language, default_language
 from runtime.state import State, Values
-from runtime.storable import savable
 from runtime.stores.artifacts import Artifacts
 from runtime.stores.memory import UserMemory
 from runtime.stores.sessions import Session
@@ -145,7 +145,7 @@ class Context(BaseContext):
 
         `new_round` forgets which sub-agents have finished, so that they can run again, and the last answer.
         """
-        self._speaker.stage(state=savable(state, f"The state of agent {self.agent.name!r}"))
+        self._speaker.stage(state=require_json(state, f"The state of agent {self.agent.name!r}"))
         if new_round:
             self._speaker.start_round()
             self._children_run.clear()
@@ -154,7 +154,7 @@ class Context(BaseContext):
 
     def interrupt(self, payload: Any = None) -> NoReturn:
         """Make the turn wait for a person. On resume, `run` starts again from its top."""
-        payload = savable(payload, f"The interrupt of agent {self.agent.name!r}")
+        payload = require_json(payload, f"The interrupt of agent {self.agent.name!r}")
         self._turn.update_frame(self.address, answers={})
         raise self._turn.interrupt(
             self.address, _OWN_INTERRUPT, kind="question", run_path=self.run_path, payload=payload
@@ -199,7 +199,7 @@ class Context(BaseContext):
                 place, branch=branch, view=replace(place.view, hidden=place.view.hidden + siblings)
             )
 
-        await together([run_child(self, on_branch(*pair)) for pair in zip(places, branches, strict=True)])
+        await gather([run_child(self, on_branch(*pair)) for pair in zip(places, branches, strict=True)])
 
     def _place_for(self, agent: AgentLike) -> Place:
         child = next((child for child in self.agent.sub_agents if child.name == agent.name), None)

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import PlainSerializer, TypeAdapter
 
 from runtime.interrupts import Interrupt
+from runtime.jsondata import clean_text, coerce_json, require_json
 from runtime.models.base import FinishReason, Usage
 from runtime.parts import FunctionCall, FunctionResponse, Part, Text, Thought, clean_part, text_of
-from runtime.storable import clean_text, savable, storable
 
 USER = "user"
 
@@ -67,7 +67,9 @@ class Actions:
         )
 
     def cleaned(self) -> "Actions":
-        return replace(self, state_delta=savable(self.state_delta, "state"), custom=storable(self.custom))
+        return replace(
+            self, state_delta=require_json(self.state_delta, "state"), custom=coerce_json(self.custom)
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,7 +180,7 @@ class Event:
         return replace(
             self,
             content=[clean_part(part) for part in self.content],
-            custom_output=storable(self.custom_output),
+            custom_output=coerce_json(self.custom_output),
             actions=self.actions.cleaned(),
             error=self.error and replace(self.error, message=clean_text(self.error.message)),
         )

@@ -10,9 +10,9 @@ from typing import Any
 from runtime.cancel import Cancel
 from runtime.errors import ConfigError
 from runtime.events import new_id
+from runtime.jsondata import clean_text
 from runtime.models.base import Message
 from runtime.parts import File, Part, Text
-from runtime.storable import clean_text
 
 Input = str | Text | File | Message | Sequence[str | Text | File | Message]
 
@@ -62,7 +62,7 @@ Item = Incoming | Reply | Stop | Retry
 
 
 @dataclass(frozen=True, slots=True)
-class Mail:
+class InboxSnapshot:
     """An inbox at one moment."""
 
     items: Sequence[Item] = ()
@@ -85,7 +85,7 @@ class Inbox(ABC):
         self.changed = asyncio.Event()  # only a nudge: set it whenever reading again may show something new
 
     @abstractmethod
-    async def read(self) -> Mail: ...
+    async def read(self) -> InboxSnapshot: ...
 
     @abstractmethod
     async def discard(self, ids: Sequence[str]) -> None:
@@ -102,8 +102,8 @@ class InMemoryInbox(Inbox):
         self.items: list[Item] = []
         self.hold: Cancel | None = None
 
-    async def read(self) -> Mail:
-        return Mail(tuple(self.items), self.hold)
+    async def read(self) -> InboxSnapshot:
+        return InboxSnapshot(tuple(self.items), self.hold)
 
     async def discard(self, ids: Sequence[str]) -> None:
         self.used(ids)

@@ -6,9 +6,9 @@ from typing import Any, TypedDict, cast
 
 from runtime.cancel import CancelHandle
 from runtime.errors import ConfigError
+from runtime.jsondata import require_json
 from runtime.plugins.base import Plugin, as_plugins
 from runtime.prompt.language import Language, check_language
-from runtime.storable import savable
 
 MAX_MODEL_CALLS = 100
 
@@ -46,7 +46,7 @@ _KINDS: dict[str, tuple[type | UnionType, str]] = {
 def checked_options(given: RunOptions, agent_names: Collection[str]) -> RunOptions:
     """Without those that are None, which asks for the default."""
     options = _checked(given, RunOptions.__optional_keys__, "a run")
-    savable(options.get("state_delta", {}), "state_delta")
+    require_json(options.get("state_delta", {}), "state_delta")
     designated = {}
     for name, own in options.get("for_agents", {}).items():
         if name not in agent_names:
@@ -66,7 +66,7 @@ def _checked(given: Mapping[str, Any], known: Collection[str], subject: str) -> 
             raise ConfigError(f"The option {name} is {wanted}, not {options[name]!r}.")
     if "language" in options:
         check_language(options["language"])
-    savable(options.get("values", {}), "values")
+    require_json(options.get("values", {}), "values")
     as_plugins(options.get("callbacks", ()))
     return options
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Discriminator, with_config
 
-from runtime.storable import clean_text, storable, to_json
+from runtime.jsondata import clean_text, coerce_json, to_json
 
 ResultStatus = Literal["ok", "error", "not_run", "unknown"]
 
@@ -82,12 +82,12 @@ def clean_part(part: Part) -> Part:
         case Text():
             return Text(clean_text(part.text))
         case Thought():
-            return Thought(clean_text(part.text), storable(part.extra))
+            return Thought(clean_text(part.text), coerce_json(part.extra))
         case FunctionCall():
-            name, args, raw_args, extra = storable([part.name, part.args, part.raw_args, part.extra])
+            name, args, raw_args, extra = coerce_json([part.name, part.args, part.raw_args, part.extra])
             return FunctionCall(name, args, part.id, raw_args, extra)
         case FunctionResponse():
-            return replace(part, response=storable(part.response), note=clean_text(part.note))
+            return replace(part, response=coerce_json(part.response), note=clean_text(part.note))
         case File():
             name, mime_type, excerpt = map(clean_text, (part.name, part.mime_type, part.excerpt))
             return replace(part, name=name, mime_type=mime_type, excerpt=excerpt)

@@ -12,7 +12,7 @@ from runtime.cancel import WRITE_GRACE_SECONDS, Cancel
 from runtime.checkpoint import Checkpoint, SessionKey
 from runtime.engine import opening
 from runtime.engine.answers import check_answer, find_interrupt
-from runtime.engine.flow import outlast
+from runtime.engine.flow import wait_shielded
 from runtime.engine.services import TOOL_THREADS, Services
 from runtime.engine.stream import EventStream
 from runtime.engine.turn import Turn
@@ -139,8 +139,8 @@ class Runner:
         services = self._services
         for turn in services.live.values():
             turn.brakes.apply(Cancel("abandoned", grace=WRITE_GRACE_SECONDS))
-        await outlast([turn.task for turn in services.live.values() if turn.task])
-        await outlast(services.notes)
+        await wait_shielded([turn.task for turn in services.live.values() if turn.task])
+        await wait_shielded(services.notes)
         own = (plugin for agent in services.tree.values() for plugin in agent.callbacks)
         plugins = {id(plugin): plugin for plugin in (*services.plugins, *own)}
         await close_all(plugins.values(), self._plugin_close_timeout)
@@ -205,4 +205,4 @@ class Runner:
                 raise refusal(
                     f"The {key} has a turn running. Read its events to the end, or close them, first."
                 )
-            await outlast([turn.task])
+            await wait_shielded([turn.task])

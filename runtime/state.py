@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any, Literal
 
 from runtime.errors import UnsavableState
-from runtime.storable import savable
+from runtime.jsondata import require_json
 
 Scope = Literal["app", "user", "temp", "session"]
 
@@ -25,7 +25,7 @@ def in_scope(state: Mapping[str, Any], scope: Scope) -> dict[str, Any]:
 
 def as_temp(values: Mapping[str, Any]) -> dict[str, Any]:
     """Session values are `temp:` state under a shorter name."""
-    return {TEMP + name: value for name, value in savable(values, "values").items()}
+    return {TEMP + name: value for name, value in require_json(values, "values").items()}
 
 
 class _Copying(MutableMapping[str, Any]):
@@ -57,7 +57,7 @@ class State(_Copying):
         return lent
 
     def __setitem__(self, key: str, value: Any) -> None:
-        self._written |= savable({key: value}, "state")
+        self._written |= require_json({key: value}, "state")
 
     def __delitem__(self, key: str) -> None:
         raise UnsavableState(f"state.{key} cannot be deleted: deltas only replace keys. Set it to None.")
@@ -73,7 +73,7 @@ class State(_Copying):
 
     def take_delta(self) -> dict[str, Any]:
         changed = {key: lent for key, (original, lent) in self._lent.items() if lent != original}
-        delta: dict[str, Any] = savable(changed | self._written, "state")
+        delta: dict[str, Any] = require_json(changed | self._written, "state")
         for key, value in (changed | self._written).items():  # whoever holds it may change it again
             self._lent[key] = (copy.deepcopy(value), value)
         self._written = {}

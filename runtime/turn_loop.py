@@ -7,16 +7,27 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, Unpack
 
+from runtime import scheduler
 from runtime.cancel import PAUSE, PREEMPT, WRITE_GRACE_SECONDS, Cancel, CancelMode
 from runtime.checkpoint import Checkpoint, SessionKey
-from runtime.engine import moves, opening
+from runtime.engine import opening
 from runtime.engine.answers import check_answer, find_interrupt
-from runtime.engine.flow import outlast
+from runtime.engine.flow import wait_shielded
 from runtime.engine.stream import EventStream
 from runtime.engine.turn import Turn
 from runtime.errors import ConfigError, InboxChanged, ResumeError
 from runtime.events import Event
-from runtime.inbox import Inbox, Incoming, InMemoryInbox, Input, Mail, Reply, Retry, Stop, as_messages
+from runtime.inbox import (
+    Inbox,
+    InboxSnapshot,
+    Incoming,
+    InMemoryInbox,
+    Input,
+    Reply,
+    Retry,
+    Stop,
+    as_messages,
+)
 from runtime.options import RunOptions
 from runtime.plugins.base import resolved
 from runtime.runner import Runner
@@ -141,7 +152,7 @@ class TurnLoop:
         self._refuse_to_wait_for_itself()
         self._halt(None if when == "after_turn" else Cancel("pause", when, timeout, WRITE_GRACE_SECONDS))
         if self._task:
-            await outlast([self._task])
+            await wait_shielded([self._task])
             self._task.result()
         unfinished = self.checkpoint.id if self.checkpoint and self.checkpoint.status != "finished" else None
         return Leftovers(unfinished, (await self.inbox.read()).messages, self.inbox)
@@ -164,16 +175,16 @@ class TurnLoop:
         if self._stopping:
             return False
         self.inbox.changed.clear()
-        mail = await self.inbox.read()
-        if stale := moves.stale_items(mail, self.checkpoint):
+        snapshot = await self.inbox.read()
+        if stale := scheduler.stale_items(snapshot, self.checkpoint):
             await self.inbox.discard(stale)
             self._fresh = None  # a settlement among them is also on its call's row, which was read earlier
-        if (move := moves.next_move(mail, self.checkpoint)) is None:
+        if (move := scheduler.next_move(snapshot, self.checkpoint)) is None:
             self._fresh = None
             return False
         session, self._fresh = self._fresh or await self._load(), None
         try:
-            await self._run(await self._open(move, session, mail), moves.left_after(move, mail))
+            await self._run(await self._open(move, session, snapshot), scheduler.left_after(move, snapshot))
         except InboxChanged:
             self._fresh = await self._load()
         finally:
@@ -189,7 +200,7 @@ class TurnLoop:
             await self.drain()
             if not self.inbox.changed.is_set():
                 self._idle.set()
-            expiry = None if (await self.inbox.read()).hold else moves.next_expiry(self.checkpoint)
+            expiry = None if (await self.inbox.read()).hold else scheduler.next_expiry(self.checkpoint)
             with suppress(TimeoutError):
                 async with asyncio.timeout(expiry and expiry - time.time()):
                     if not self._stopping:
@@ -211,17 +222,19 @@ class TurnLoop:
                 f"The {self._key} has an unfinished turn. "
                 'Declare unfinished="resume" or unfinished="discard".'
             )
-        await self._run(await self._open(moves.End(Cancel()), session, Mail()), Mail())
+        await self._run(await self._open(scheduler.End(Cancel()), session, InboxSnapshot()), InboxSnapshot())
         self._turn = None
 
-    async def _open(self, move: moves.Move, session: Session, mail: Mail) -> Turn:
+    async def _open(self, move: scheduler.Move, session: Session, snapshot: InboxSnapshot) -> Turn:
         services, checkpoint, options = self._services, self.checkpoint, self._options
-        if isinstance(move, moves.Start):
-            turn = await opening.start(services, session, checkpoint, move.messages, options, mail.failure)
+        if isinstance(move, scheduler.Start):
+            turn = await opening.start(
+                services, session, checkpoint, move.messages, options, snapshot.failure
+            )
             self.inbox.used([message.id for message in move.messages])
             return turn
         assert checkpoint
-        if isinstance(move, moves.End):
+        if isinstance(move, scheduler.End):
             return await opening.end(services, session, checkpoint, options, move.cancel)
         turn = await opening.resume(
             services,
@@ -229,16 +242,16 @@ class TurnLoop:
             checkpoint,
             move.answers,
             options,
-            now=mail.now,
+            now=snapshot.now,
             handled=move.handled,
-            failure=mail.failure,
+            failure=snapshot.failure,
         )
         self.inbox.used(move.handled)
         return turn
 
-    async def _run(self, turn: Turn, mail: Mail) -> None:
+    async def _run(self, turn: Turn, snapshot: InboxSnapshot) -> None:
         self._turn, self.checkpoint, turn.read_inbox = turn, turn.checkpoint, self.look
-        self._brake(mail)
+        self._brake(snapshot)
         watcher = asyncio.create_task(self._watch(turn))
         try:
             async with EventStream.of(turn) as events:
@@ -247,7 +260,7 @@ class TurnLoop:
                         await resolved(self._on_event(event))
         finally:
             watcher.cancel()
-            await outlast([watcher])
+            await wait_shielded([watcher])
 
     async def _watch(self, turn: Turn) -> None:
         while True:
@@ -259,23 +272,23 @@ class TurnLoop:
                 turn.abort(error)
                 return
 
-    def _brake(self, mail: Mail) -> None:
+    def _brake(self, snapshot: InboxSnapshot) -> None:
         if turn := self._turn:
-            cancels = moves.cancels_for(mail, turn.checkpoint.invocation_id)
-            for cancel in (*cancels, *filter(None, [mail.hold]), *self._stop_cancels):
+            cancels = scheduler.cancels_for(snapshot, turn.checkpoint.invocation_id)
+            for cancel in (*cancels, *filter(None, [snapshot.hold]), *self._stop_cancels):
                 turn.brakes.apply(cancel)
 
     def _halt(self, cancel: Cancel | None) -> None:
         self._stopping = True
         self._stop_cancels += filter(None, [cancel])
-        self._brake(Mail())
+        self._brake(InboxSnapshot())
         self.inbox.changed.set()
 
     def _current_turn(self) -> str | None:
         """The turn that is running, waiting or paused, or else the one about to start."""
         if self.checkpoint and self.checkpoint.status in ("running", "waiting", "paused"):
             return self.checkpoint.invocation_id
-        return Mail(self._own_inbox().items).next_turn_id
+        return InboxSnapshot(self._own_inbox().items).next_turn_id
 
     def _refuse_to_wait_for_itself(self) -> None:
         if asyncio.current_task() is self._task:

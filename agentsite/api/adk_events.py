@@ -6,11 +6,11 @@ from typing import Any
 from urllib.parse import quote
 
 from agentsite.api import outputs
-from agentsite.turns.following import Dropped, Piece
+from agentsite.turns.live.subscription import Dropped, Piece
 from runtime.events import USER, Actions, Event, new_id
 from runtime.interrupts import Interrupt
+from runtime.jsondata import to_json
 from runtime.parts import File, FunctionCall, FunctionResponse, Part, Text, Thought
-from runtime.storable import to_json
 
 CONFIRMATION = "adk_request_confirmation"
 QUESTION = "adk_request_input"

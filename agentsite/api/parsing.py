@@ -8,7 +8,7 @@ from ninja.parser import Parser
 
 from agentsite.turns.actions import Refused, TooLarge
 from runtime.errors import UnsavableState
-from runtime.storable import MAX_DEPTH, savable
+from runtime.jsondata import MAX_DEPTH, require_json
 
 MAX_VALUES = 500_000
 MAX_KEY_LENGTH = 1000
@@ -26,7 +26,7 @@ class BoundedParser(Parser):
                 f"The body has over {MAX_VALUES:,} commas and brackets. Send bulk data as inlineData."
             )
         try:
-            return savable(json.loads(request.body, object_hook=_with_short_keys), "body")
+            return require_json(json.loads(request.body, object_hook=_with_short_keys), "body")
         except RecursionError:
             raise Malformed(f"The body is nested more than {MAX_DEPTH} levels deep.") from None
         except UnsavableState as error:

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.http import HttpResponse, HttpResponseBase
 
-from runtime.storable import to_json
+from runtime.jsondata import to_json
 
 KEEP_ALIVE = b": keep-alive\n\n"
 

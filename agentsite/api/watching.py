@@ -5,8 +5,8 @@ from collections.abc import AsyncGenerator
 from agentsite.api import adk_events, outputs
 from agentsite.api.starting import Started
 from agentsite.ledger import database
-from agentsite.turns.following import Changed, Dropped, Piece, Quiet, follow
 from agentsite.turns.holds import Reason
+from agentsite.turns.live.subscription import Changed, Dropped, Piece, Quiet, follow
 from agentsite.turns.status import Status, status_of
 from runtime.events import USER, Error, Event
 

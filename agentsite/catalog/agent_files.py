@@ -16,9 +16,9 @@ from agentsite.catalog.models.apps import NAME_PATTERN
 from agentsite.catalog.registry import CodeApp
 from runtime.agents.tree import AgentTree
 from runtime.errors import ConfigError
+from runtime.jsondata import clean_text
 from runtime.plugins.base import as_plugins
 from runtime.prompt.language import check_language
-from runtime.storable import clean_text
 from runtime.tools.base import Tool
 from runtime.tools.toolbox import as_tools
 

@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 
 from agentsite.ledger import models as rows
 from agentsite.turns import actions
-from runtime.storable import clean_text
+from runtime.jsondata import clean_text
 
 PAGE_SESSIONS = 50
 MAX_SEARCH_WORDS = 10

@@ -9,7 +9,7 @@ from django.db.models import Max, Q, QuerySet
 
 from agentsite.ledger import locking
 from agentsite.ledger import models as rows
-from runtime.storable import clean_text
+from runtime.jsondata import clean_text
 from runtime.stores.artifacts import check_name, is_shared
 
 

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.db import models
 
-from runtime.storable import to_json
+from runtime.jsondata import to_json
 
 
 class JsonText(models.Field[Any, Any]):

@@ -9,7 +9,7 @@ from agentsite.ledger import models as rows
 from agentsite.prepared import Query
 from runtime.checkpoint import SessionKey
 from runtime.errors import SessionNotFound
-from runtime.storable import clean_text
+from runtime.jsondata import clean_text
 
 #: A session's primary key, or its names.
 SessionRef = int | SessionKey

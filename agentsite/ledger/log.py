@@ -18,7 +18,7 @@ MAX_TOKENS = 2**31 - 1  # a provider's nonsense must not make a step unstorable
 
 
 @dataclass(frozen=True, slots=True)
-class Tariff:
+class Pricing:
     """What an app's model calls are booked under."""
 
     model: str = ""  # for usage that names none
@@ -26,15 +26,15 @@ class Tariff:
     budgeted: bool = False
 
 
-FREE = Tariff()
+FREE = Pricing()
 
 
-def append(session: rows.Session, events: Sequence[Event], tariff: Tariff = FREE) -> list[rows.Event]:
+def append(session: rows.Session, events: Sequence[Event], pricing: Pricing = FREE) -> list[rows.Event]:
     """Number and store events under the row's lock. The caller saves the row's `last_seq` and `state`."""
     for event in events:
         event.seq = session.last_seq = session.last_seq + 1
         apply_delta(session, event.actions.state_delta)
-    stored = [_as_row(session, event, tariff) for event in events]
+    stored = [_as_row(session, event, pricing) for event in events]
     for row in stored:
         prepared.insert(row)
     return stored
@@ -67,7 +67,7 @@ def kind_of(event: Event) -> Kind:
     return next((kind for sign, kind in signs if sign), Kind.STATE)
 
 
-def _as_row(session: rows.Session, event: Event, tariff: Tariff) -> rows.Event:
+def _as_row(session: rows.Session, event: Event, pricing: Pricing) -> rows.Event:
     row = rows.Event(
         session_id=session.pk,
         seq=event.seq,
@@ -79,10 +79,10 @@ def _as_row(session: rows.Session, event: Event, tariff: Tariff) -> rows.Event:
         body=event.to_json(),
     )
     if usage := event.usage:
-        model = event.model_call.model if event.model_call else tariff.model
+        model = event.model_call.model if event.model_call else pricing.model
         row.model = model[:200] or "?"
         row.prompt_tokens = min(max(usage.prompt_tokens, 0), MAX_TOKENS)
         row.output_tokens = min(max(usage.output_tokens, 0), MAX_TOKENS)
-        if price := tariff.prices.get(model):
+        if price := pricing.prices.get(model):
             row.cost = (price[0] * row.prompt_tokens + price[1] * row.output_tokens) / 1_000_000
     return row

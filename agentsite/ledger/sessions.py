@@ -12,15 +12,15 @@ from agentsite.ledger import artifacts
 from agentsite.ledger import models as rows
 from agentsite.ledger.state import apply_delta
 from runtime.errors import SessionExists
+from runtime.jsondata import require_json
 from runtime.state import in_scope
-from runtime.storable import savable
 
 Kind, Status = rows.Approval.Kind, rows.Approval.Status
 
 
 @transaction.atomic
 def create(app: App, user: User, public_id: str, state: Mapping[str, Any], **fields: Any) -> rows.Session:
-    state = savable(state, "state")
+    state = require_json(state, "state")
     session = rows.Session(
         app=app, user=user, public_id=public_id, initial_state=in_scope(state, "session"), **fields
     )

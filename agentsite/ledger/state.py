@@ -7,8 +7,8 @@ from django.db.models import Q, QuerySet
 
 from agentsite import prepared
 from agentsite.ledger import models as rows
+from runtime.jsondata import digest
 from runtime.state import in_scope
-from runtime.storable import digest
 
 
 def shared_state(app_id: int, user_id: int) -> dict[str, Any]:

@@ -16,21 +16,21 @@ from runtime.stores.sessions import Step
 _WRITTEN = ["last_seq", "version", "turn_id", "turn_status", "checkpoint_id", "revision", "takeovers"]
 
 
-def write(session: rows.Session, step: Step, tariff: log.Tariff = log.FREE) -> list[rows.Event]:
+def write(session: rows.Session, step: Step, pricing: log.Pricing = log.FREE) -> list[rows.Event]:
     checkpoint, first_seq = step.checkpoint, session.last_seq + 1
     checkpoints.save(session, checkpoint)
-    events = log.append(session, step.events, tariff)
+    events = log.append(session, step.events, pricing)
     approvals.mirror(session, step, calls.save(session, step.calls))
     for digest, body in step.setups.items():
         prepared.insert(
             rows.Setup(session_id=session.pk, digest=digest, body=body), key=("session", "digest")
         )
-    if tariff.budgeted:
+    if pricing.budgeted:
         budgets.charge(session, events)
 
     fields = [*_WRITTEN, *(["state"] if any(event.actions.state_delta for event in step.events) else [])]
     if (session.turn_id, session.turn_status) != (checkpoint.invocation_id, checkpoint.status):
-        _record_turn(session, step, events, first_seq, tariff)
+        _record_turn(session, step, events, first_seq, pricing)
         session.updated_at = session.now
         fields.append("updated_at")  # it is indexed, so it is left alone in the middle of a turn
     if step.events or any(call.done for call in step.calls):
@@ -42,11 +42,11 @@ def write(session: rows.Session, step: Step, tariff: log.Tariff = log.FREE) -> l
     return events
 
 
-def stays_in_its_session(step: Step, tariff: log.Tariff) -> bool:
+def stays_in_its_session(step: Step, pricing: log.Pricing) -> bool:
     """Whether `write` touches only what the session's runner alone changes, and so can go in a batch."""
     shared = (scope_of(key) != "session" for event in step.events for key in event.actions.state_delta)
     decided = (call.status == "unknown" or call.approval_id for call in step.calls)
-    return not (step.opened or step.closed or tariff.budgeted or any(shared) or any(decided))
+    return not (step.opened or step.closed or pricing.budgeted or any(shared) or any(decided))
 
 
 def use_up_inbox(session: rows.Session, step: Step) -> None:
@@ -55,12 +55,12 @@ def use_up_inbox(session: rows.Session, step: Step) -> None:
 
 
 def _record_turn(
-    session: rows.Session, step: Step, events: Sequence[rows.Event], first_seq: int, tariff: log.Tariff
+    session: rows.Session, step: Step, events: Sequence[rows.Event], first_seq: int, pricing: log.Pricing
 ) -> None:
     turn_id, status, now = step.checkpoint.invocation_id, step.checkpoint.status, session.now
     fields: dict[str, Any] = {"status": status, "changed_at": now}
     if session.turn_id != turn_id:
-        fields |= {"first_seq": first_seq, "started_at": now, "model": tariff.model[:200]}
+        fields |= {"first_seq": first_seq, "started_at": now, "model": pricing.model[:200]}
         prepared.insert(rows.Turn(session_id=session.pk, turn_id=turn_id, **fields))
         return
     if (session.turn_status, status) == ("failed", "finished"):

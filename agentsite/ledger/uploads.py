@@ -14,7 +14,7 @@ from PIL import Image, ImageOps
 from pypdf import PdfReader
 from pypdf.errors import FileNotDecryptedError
 
-from runtime.storable import clean_text
+from runtime.jsondata import clean_text
 
 MAX_NAME_LENGTH = 200
 MAX_PDF_PAGES = 2000

@@ -17,7 +17,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.trace import SpanKind, StatusCode
 
-from agentsite.turns.held import HeldSession, committed
+from agentsite.turns.worker.store import LeasedSessionStore, committed
 from runtime.calls import ToolCall
 from runtime.events import Event
 from runtime.stores.sessions import Step
@@ -46,8 +46,8 @@ def start() -> None:
     committed.connect(_trace_step)
 
 
-def _trace_step(held: HeldSession, step: Step, **kwargs: Any) -> None:
-    turn = _Turn(held, step.checkpoint.invocation_id)
+def _trace_step(store: LeasedSessionStore, step: Step, **kwargs: Any) -> None:
+    turn = _Turn(store, step.checkpoint.invocation_id)
     for event in step.events:
         turn.model_call(event)
     for call in step.calls:
@@ -58,9 +58,9 @@ def _trace_step(held: HeldSession, step: Step, **kwargs: Any) -> None:
 
 
 class _Turn:
-    def __init__(self, held: HeldSession, turn_id: str) -> None:
-        self._held, self._id = held, turn_id
-        ids = blake2b(f"{held.lease.session_id}/{turn_id}".encode(), digest_size=24).digest()
+    def __init__(self, store: LeasedSessionStore, turn_id: str) -> None:
+        self._store, self._id = store, turn_id
+        ids = blake2b(f"{store.lease.session_id}/{turn_id}".encode(), digest_size=24).digest()
         self._own = trace.SpanContext(
             int.from_bytes(ids[:16]), int.from_bytes(ids[16:]), False, trace.TraceFlags(1)
         )
@@ -86,8 +86,8 @@ class _Turn:
             _end(span, call.finished_at, None if call.status == "ok" else call.status)
 
     def end(self, step: Step) -> None:
-        app, last = self._held.key.app_name, step.events[-1]
-        earlier = (event for event in reversed(self._held.log.events) if event.invocation_id)
+        app, last = self._store.key.app_name, step.events[-1]
+        earlier = (event for event in reversed(self._store.log.events) if event.invocation_id)
         *_, first = last, *takewhile(lambda event: event.invocation_id == self._id, earlier)
         _ids.chosen = self._own
         span = self._begin("invoke_agent", app, first.timestamp, {"agent.name": app}, Context())
@@ -106,7 +106,7 @@ class _Turn:
         shared = {
             "operation.name": operation,
             "provider.name": "openai",
-            "conversation.id": self._held.key[2],
+            "conversation.id": self._store.key[2],
         }
         named = {
             f"gen_ai.{key}": value for key, value in {**shared, **attributes}.items() if value is not None

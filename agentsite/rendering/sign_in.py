@@ -7,8 +7,8 @@ from django.conf import settings
 from django.contrib import auth
 from django.http import HttpRequest
 
-from agentsite.turns import broadcast
-from runtime.storable import digest
+from agentsite.turns.live import broadcast
+from runtime.jsondata import digest
 
 
 def group(cookie: str) -> str:

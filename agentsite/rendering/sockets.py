@@ -11,8 +11,9 @@ from django.http import QueryDict
 
 from agentsite.ledger import database
 from agentsite.rendering import sign_in
-from agentsite.turns import actions, broadcast, loop
-from agentsite.turns.following import PAGE, Changed, Dropped, Piece, follow
+from agentsite.turns import actions, loop
+from agentsite.turns.live import broadcast
+from agentsite.turns.live.subscription import PAGE, Changed, Dropped, Piece, follow
 from runtime.errors import SessionNotFound
 from runtime.events import Event
 

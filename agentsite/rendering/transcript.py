@@ -8,7 +8,7 @@ from django.utils.safestring import SafeString
 
 from agentsite.rendering import markdown
 from agentsite.rendering.cards import Card, Excerpt, as_text
-from agentsite.turns.following import Piece
+from agentsite.turns.live.subscription import Piece
 from runtime.calls import ToolCall
 from runtime.events import USER, Event
 from runtime.parts import File

@@ -30,7 +30,7 @@ else:
     CELERY_BROKER_TRANSPORT_OPTIONS = {**_timeouts, "max_retries": 0, "ack_emulation": False}
     CHANNEL_LAYERS = {
         "default": {
-            "BACKEND": "agentsite.turns.redis_layer.BatchingLayer",
+            "BACKEND": "agentsite.turns.live.redis_layer.BatchingLayer",
             "CONFIG": {"hosts": [{"address": REDIS_URL, "socket_connect_timeout": 1}]},
         }
     }

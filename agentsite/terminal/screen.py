@@ -4,7 +4,7 @@ import re
 from typing import TextIO
 
 from runtime.events import USER, Event
-from runtime.storable import to_json
+from runtime.jsondata import to_json
 
 SHOWN_CHARS = 500  # of a result
 

@@ -7,5 +7,5 @@ class TurnsConfig(AppConfig):
     name = "agentsite.turns"
 
     def ready(self) -> None:
-        import_module("agentsite.turns.worker")  # it listens for the process's start and stop
+        import_module("agentsite.turns.worker.process")  # it listens for the process's start and stop
         import_module("agentsite.turns.rerun.jobs")  # likewise

@@ -6,8 +6,8 @@ from typing import Literal
 from agentsite.ledger import inbox, locking
 from agentsite.ledger import models as rows
 from agentsite.turns.holds import Hold, hold_on
-from runtime.engine.moves import cancels_for
-from runtime.inbox import Incoming, Item, Mail, Reply
+from runtime.inbox import InboxSnapshot, Incoming, Item, Reply
+from runtime.scheduler import cancels_for
 
 State = Literal["idle", "queued", "running", "waiting", "paused"]
 
@@ -22,7 +22,7 @@ class Status:
     @property
     def queued(self) -> list[Incoming]:
         """Messages that are accepted, and not in the log yet."""
-        return Mail(self.items).messages
+        return InboxSnapshot(self.items).messages
 
     @property
     def turn_id(self) -> str | None:
@@ -30,7 +30,7 @@ class Status:
 
     @property
     def stopping(self) -> bool:
-        return self.session.under_way and bool(cancels_for(Mail(self.items), self.session.turn_id))
+        return self.session.under_way and bool(cancels_for(InboxSnapshot(self.items), self.session.turn_id))
 
     @property
     def can_retry(self) -> bool:
@@ -67,7 +67,7 @@ def status_of(ref: locking.SessionRef) -> Status:
 
 def current_turn(session: rows.Session, items: list[Item]) -> str | None:
     """The turn that is under way, or else the one that is about to be."""
-    return session.turn_id if session.under_way else Mail(items).next_turn_id
+    return session.turn_id if session.under_way else InboxSnapshot(items).next_turn_id
 
 
 def _is_overdue(session: rows.Session) -> bool:

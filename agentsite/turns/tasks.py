@@ -1,7 +1,7 @@
 from celery import shared_task
 
 from agentsite.turns import loop
-from agentsite.turns.worker import this_worker
+from agentsite.turns.worker.process import this_worker
 
 
 @shared_task(name="agentsite.run_session")  # type: ignore[untyped-decorator]

@@ -12,7 +12,7 @@ from django.db.models.functions import Coalesce, Least, Now
 from agentsite import prepared
 from agentsite.ledger import models as rows
 from agentsite.ledger.models.sessions import UNDER_WAY
-from agentsite.turns import broadcast
+from agentsite.turns.live import broadcast
 from agentsite.turns.tasks import run_session
 
 logger = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ def wake(session: rows.Session, *fields: str) -> None:
     """Save a change to a locked session that its runner must see too."""
     session.inbox_version += 1
     session.wake_at = min(session.wake_at or session.now, session.now)
-    transaction.on_commit(partial(_nudge, session.pk, session.lease_holder if session.leased else None))
+    transaction.on_commit(partial(_notify, session.pk, session.lease_holder if session.leased else None))
     save(session, "inbox_version", "wake_at", *fields)
 
 
@@ -55,7 +55,7 @@ def _wake_all(sessions: QuerySet[rows.Session]) -> None:
     )
 
 
-def _nudge(session_id: int, holder: str | None) -> None:
+def _notify(session_id: int, holder: str | None) -> None:
     if holder:
         broadcast.post(broadcast.worker_group(holder), {"type": "inbox", "session": session_id})
         return

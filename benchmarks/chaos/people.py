@@ -12,7 +12,7 @@ from typing import Any
 import httpx
 from httpx_sse import SSEError, connect_sse
 
-from benchmarks.chaos.stage import OPERATOR, Stage, patiently
+from benchmarks.chaos.stage import OPERATOR, Stage, retry_on_outage
 
 SCRIPTS = [
     "",
@@ -102,7 +102,7 @@ class User:
         return message
 
     def _wait_until_idle(self) -> None:
-        for _ in patiently(0.4):
+        for _ in retry_on_outage(0.4):
             state = self._request("GET", "/status").raise_for_status().json()["state"]
             if state == "idle":
                 return

@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.chaos.checker import Evidence, Transcript, check
 from benchmarks.chaos.faults import Fault, Saboteur
 from benchmarks.chaos.people import Operator, User
-from benchmarks.chaos.stage import Stage, patiently, running_site
+from benchmarks.chaos.stage import Stage, retry_on_outage, running_site
 from runtime.events import Event
 
 USERS = 16
@@ -112,7 +112,7 @@ def _transcript(stage: Stage, user: User) -> Transcript:
     bodies = """SELECT body FROM ledger_event JOIN ledger_session ON ledger_session.id = session_id
         WHERE public_id = %s ORDER BY seq"""
     events = [Event.from_json(body) for (body,) in stage.query(bodies, user.name)]
-    for _ in patiently(0.1):
+    for _ in retry_on_outage(0.1):
         if len(user.streamed) >= len(events):
             break
     return Transcript(user.name, user.messages, events, list(user.streamed), user.stuck)

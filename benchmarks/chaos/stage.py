@@ -64,14 +64,14 @@ class Stage:
 
     def webs(self) -> Iterator[str]:
         """The address for each attempt, until patience runs out."""
-        for _, number in zip(patiently(0.05), count(time.monotonic_ns() // 1000), strict=False):
+        for _, number in zip(retry_on_outage(0.05), count(time.monotonic_ns() // 1000), strict=False):
             yield self.site.webs[number % len(self.site.webs)].url
 
     def headers(self, username: str) -> dict[str, str]:
         return {"Authorization": f"Bearer {self.site.tokens[username]}"}
 
     def query(self, statement: str, *params: object) -> list[Any]:
-        for _ in patiently(0.2):
+        for _ in retry_on_outage(0.2):
             with suppress(psycopg.OperationalError):
                 return self.site.query(statement, *params)
         raise TimeoutError("PostgreSQL does not answer.")
@@ -82,7 +82,7 @@ class Stage:
         return Counter(line.split()[0] for line in record.splitlines())
 
 
-def patiently(pause: float) -> Iterator[None]:
+def retry_on_outage(pause: float) -> Iterator[None]:
     give_up_at = time.monotonic() + PATIENCE_SECONDS
     while time.monotonic() < give_up_at:
         yield

@@ -24,9 +24,9 @@ if __name__ == "__main__":
     os.environ["DJANGO_SETTINGS_MODULE"] = "agentsite.settings"
     django.setup()
     with (
-        patch("agentsite.turns.leases.Lease.check", _pass),
-        patch("agentsite.turns.leases.Lease.check_deadline", _pass),
-        patch("agentsite.turns.shortcut.Shortcut.commit", _pass),  # its check is inside a statement
+        patch("agentsite.turns.worker.leases.Lease.check", _pass),
+        patch("agentsite.turns.worker.leases.Lease.check_deadline", _pass),
+        patch("agentsite.turns.worker.shortcut.Shortcut.commit", _pass),  # its check is inside a statement
         # The checkpoint's revision is a second fence, and would hide the lack of the first.
         patch("agentsite.ledger.checkpoints.save", _overwrite),
     ):

@@ -9,13 +9,13 @@ from runtime.agents.base import Agent, AgentLike, as_agent, check_name
 from runtime.agents.llm import LlmAgent
 from runtime.context import Context, Instruction
 from runtime.errors import ConfigError
+from runtime.jsondata import digest, to_json
 from runtime.models.base import GenerationSettings, Model, ModelRequest, ToolSpec
 from runtime.parts import FunctionCall
 from runtime.plugins.base import Callbacks, Plugin, as_plugins
 from runtime.plugins.files import Files
 from runtime.plugins.instruction import add_instruction
 from runtime.prompt.language import Phrase
-from runtime.storable import digest, to_json
 from runtime.tools.agent_tool import delegate
 from runtime.tools.base import Tool, Toolset, object_schema
 from runtime.tools.context import ToolContext

@@ -12,12 +12,12 @@ from runtime.agents.tree import transfer_targets
 from runtime.context import Context, Instruction
 from runtime.errors import ModelError, ToolsUnavailable
 from runtime.events import Error, Event
+from runtime.jsondata import clean_text
 from runtime.models.base import GenerationSettings, Model, ModelRequest, checked_model
 from runtime.plugins.base import Plugin, resolved
 from runtime.prompt import texts
 from runtime.prompt.history import build_history
 from runtime.prompt.template import fill
-from runtime.storable import clean_text
 from runtime.tools.base import Tool, Toolset, describe_errors
 from runtime.tools.control import TransferTool
 from runtime.tools.round import open_round, run_round

@@ -7,13 +7,13 @@ from dataclasses import replace
 from runtime.context import Context
 from runtime.errors import ArtifactNotFound, ConfigError, ContextOverflow, LimitExceeded, ModelError
 from runtime.events import Event, ModelCall
+from runtime.jsondata import clean_text, digest
 from runtime.models.base import Message, Model, ModelRequest, ModelResponse, Piece, Restart, estimate_tokens
 from runtime.options import MAX_MODEL_CALLS
 from runtime.parts import File, Part, Text, Thought
 from runtime.prompt.history import history_digest
 from runtime.prompt.record import setup_json
 from runtime.prompt.window import count_tokens, fit
-from runtime.storable import clean_text, digest
 
 OVERFLOW_RETRIES = 3
 SHRINK_ON_OVERFLOW = 0.6

@@ -10,7 +10,7 @@ from runtime.checkpoint import Checkpoint
 from runtime.engine.services import Services
 from runtime.errors import ResumeError
 from runtime.interrupts import Decision, Interrupt, Settlement
-from runtime.storable import savable, storable, to_json
+from runtime.jsondata import coerce_json, require_json, to_json
 from runtime.tools.toolbox import gather_tools
 
 _DECISION = TypeAdapter(Decision)
@@ -41,8 +41,8 @@ async def check_answer(services: Services, interrupt: Interrupt, data: Any) -> A
             raise ResumeError(
                 f'An unknown outcome is settled with "happened", "did_not_happen" or "retry", not {data!r}.'
             ) from None
-        return replace(settlement, result=savable(settlement.result, "The result"))
-    return savable(data, "The answer")
+        return replace(settlement, result=require_json(settlement.result, "The result"))
+    return require_json(data, "The answer")
 
 
 def _as_decision(data: Any) -> Decision:
@@ -52,7 +52,7 @@ def _as_decision(data: Any) -> Decision:
     if isinstance(data, bool):
         return Decision(data)
     with suppress(ValidationError, TypeError):
-        fields = storable(data)
+        fields = coerce_json(data)
         _DECISION.validate_json(to_json(fields), strict=True)
         return Decision(**fields)
     raise ResumeError(f"An approval is answered with True, False or a Decision, not {data!r}.")

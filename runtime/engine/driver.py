@@ -7,7 +7,7 @@ from runtime.calls import LateResult
 from runtime.cancel import Cancel
 from runtime.context import Context, Place
 from runtime.engine import ending
-from runtime.engine.flow import Aborted, Halted, Interrupted, outlast
+from runtime.engine.flow import Aborted, Halted, Interrupted, wait_shielded
 from runtime.engine.lifecycle import close_with, run_agent
 from runtime.engine.services import logger
 from runtime.engine.turn import Turn
@@ -83,7 +83,7 @@ async def _work(root: Context) -> BaseException | None:
     task = asyncio.create_task(work())
     root._turn.brakes.attach(task)
     with suppress(asyncio.CancelledError):  # the event loop is closing, and has cancelled `task` as well
-        await outlast([task])
+        await wait_shielded([task])
     return Halted() if task.cancelled() else task.exception()
 
 

@@ -32,7 +32,7 @@ class Signalled(Unwind):
         self.signal = signal
 
 
-async def together(jobs: Sequence[Coroutine[Any, Any, object]]) -> None:
+async def gather(jobs: Sequence[Coroutine[Any, Any, object]]) -> None:
     """Run jobs concurrently. One that fails cancels the rest; one that only unwinds lets them finish."""
     if len(jobs) == 1:
         await jobs[0]
@@ -48,7 +48,7 @@ async def together(jobs: Sequence[Coroutine[Any, Any, object]]) -> None:
     finally:
         for task in running:
             task.cancel()
-        await outlast(tasks)
+        await wait_shielded(tasks)
     if unwinds := [error for task in tasks if (error := task.exception())]:
         raise min(unwinds, key=_precedence)
 
@@ -58,7 +58,7 @@ def _precedence(unwind: BaseException) -> int:
     return [Halted, Interrupted, "exit", "escalate", "break_loop"].index(kind)
 
 
-async def outlast(tasks: Iterable[asyncio.Future[Any]]) -> None:
+async def wait_shielded(tasks: Iterable[asyncio.Future[Any]]) -> None:
     """Wait for tasks even if cancelled meanwhile; the cancellation is raised afterwards."""
     tasks, cancelled = list(tasks), None
     while running := [task for task in tasks if not task.done()]:
@@ -75,11 +75,11 @@ async def outlast(tasks: Iterable[asyncio.Future[Any]]) -> None:
 
 async def uninterrupted(job: Coroutine[Any, Any, T]) -> T:
     task = asyncio.create_task(job)
-    await outlast([task])
+    await wait_shielded([task])
     return task.result()
 
 
-async def see_through(job: Coroutine[Any, Any, None], *, timeout: float | None, grace: float) -> None:
+async def run_with_grace(job: Coroutine[Any, Any, None], *, timeout: float | None, grace: float) -> None:
     """Run a job for up to `timeout` seconds. If cancelled meanwhile, give it `grace` seconds more."""
     task = asyncio.create_task(job)
     try:
@@ -89,6 +89,6 @@ async def see_through(job: Coroutine[Any, Any, None], *, timeout: float | None, 
         raise
     finally:
         task.cancel()
-        await outlast([task])
+        await wait_shielded([task])
     if not task.cancelled():
         task.result()

@@ -18,10 +18,10 @@ from runtime.errors import ConfigError
 from runtime.events import USER, Actions, Event
 from runtime.inbox import Incoming
 from runtime.interrupts import Decision, Settlement
+from runtime.jsondata import coerce_json, require_json
 from runtime.options import RunOptions
 from runtime.parts import File
 from runtime.state import as_temp
-from runtime.storable import savable, storable
 from runtime.stores.sessions import Session
 
 
@@ -64,7 +64,7 @@ async def start(
             failure = failure or error  # the message is kept all the same
         events.append(event.cleaned())
     changes = Actions(
-        state_delta=root.state.take_delta() | savable(options.get("state_delta", {}), "state_delta")
+        state_delta=root.state.take_delta() | require_json(options.get("state_delta", {}), "state_delta")
     )
     events[-1].actions = events[-1].actions.merged(changes)
     await _launch_after(turn, turn.commit(events, handled=[message.id for message in messages]), failure)
@@ -94,13 +94,13 @@ async def resume(
     expired = False
     for interrupt in list(checkpoint.interrupts.values()):
         if interrupt.id in answers:
-            turn.answer(interrupt, storable(answers[interrupt.id]))
+            turn.answer(interrupt, coerce_json(answers[interrupt.id]))
             if interrupt.kind == "unknown_outcome" and interrupt.call_id:
                 call = turn.calls[interrupt.call_id]
-                call.settlement = Settlement(**storable(answers[interrupt.id]))
+                call.settlement = Settlement(**coerce_json(answers[interrupt.id]))
                 turn.save_call(call)
         elif interrupt.has_expired(now):
-            turn.answer(interrupt, storable(Decision(False, expired=True)), "expired")
+            turn.answer(interrupt, coerce_json(Decision(False, expired=True)), "expired")
             expired = True
     events = []
     if delta := options.get("state_delta"):

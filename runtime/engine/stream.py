@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Self
 
 from runtime.cancel import WRITE_GRACE_SECONDS, Cancel
-from runtime.engine.flow import outlast
+from runtime.engine.flow import wait_shielded
 from runtime.engine.services import logger
 from runtime.engine.turn import Turn
 from runtime.events import Event
@@ -54,7 +54,7 @@ class EventStream:
         self._open_turn = None
         if self._turn and self._turn.task:
             self._turn.brakes.apply(_ABANDONED)
-            await outlast([self._turn.task])
+            await wait_shielded([self._turn.task])
 
     async def __aenter__(self) -> Self:
         return self

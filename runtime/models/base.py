@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any, Literal
 
 from runtime.errors import ConfigError
+from runtime.jsondata import digest, to_json
 from runtime.parts import File, FunctionCall, Part, text_of
-from runtime.storable import digest, to_json
 
 FinishReason = Literal["stop", "max_tokens", "safety"]
 

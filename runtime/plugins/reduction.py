@@ -5,13 +5,13 @@ from typing import Any
 
 from runtime.context import Context
 from runtime.errors import ConfigError
+from runtime.jsondata import to_json
 from runtime.models.base import Message, ModelRequest, estimate_tokens
 from runtime.parts import FunctionResponse
 from runtime.plugins.base import Plugin
 from runtime.plugins.files import grep_artifacts
 from runtime.prompt.language import Phrase
 from runtime.prompt.window import SHORT_RESULT, count_tokens, head_and_tail
-from runtime.storable import to_json
 from runtime.tools.artifacts import PAGE_TOKENS, page_tokens, read_artifact, save_once
 from runtime.tools.base import Tool
 from runtime.tools.context import ToolContext

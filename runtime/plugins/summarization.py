@@ -6,13 +6,13 @@ from runtime.context import Context
 from runtime.engine.services import logger
 from runtime.errors import ConfigError, ModelError
 from runtime.events import USER, Actions, Event
+from runtime.jsondata import to_json
 from runtime.models.base import Message, Model, ModelRequest, Usage, estimate_tokens
 from runtime.parts import FunctionCall, FunctionResponse, Text
 from runtime.plugins.base import Plugin
 from runtime.prompt.history import build_history, visible_events
 from runtime.prompt.language import Phrase
 from runtime.prompt.window import count_tokens, head_and_tail
-from runtime.storable import to_json
 
 DEFAULT_WINDOW = 64_000  # assumed when a model does not know its own
 TOKENS_PER_CALL = 400  # how much of a call's arguments, and of its result, the summarizer reads

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runtime.events import USER, Event, View
+from runtime.jsondata import clean_text, digest, to_json
 from runtime.models.base import Message
 from runtime.parts import File, FunctionCall, FunctionResponse, Part, Text, Thought
 from runtime.prompt import texts
-from runtime.storable import clean_text, digest, to_json
 
 Memo = dict[Hashable, Any]
 

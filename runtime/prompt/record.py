@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from runtime.events import Event, ModelCall
+from runtime.jsondata import clean_text, to_json
 from runtime.models.base import Message, ModelRequest
 from runtime.prompt.history import build_history, history_digest
 from runtime.prompt.window import fit
-from runtime.storable import clean_text, to_json
 
 
 def setup_json(request: ModelRequest) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from runtime.errors import ArtifactNotFound, TemplateError
+from runtime.jsondata import to_json
 from runtime.state import TEMP
-from runtime.storable import to_json
 
 _NAME = r"artifact\.[^\s{}?]+|(?:app:|user:|temp:)?[^\W\d]\w*"
 _PLACEHOLDER = re.compile(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from runtime.checkpoint import SessionKey
 from runtime.errors import ArtifactNotFound, ConfigError
-from runtime.storable import clean_text
+from runtime.jsondata import clean_text
 
 MAX_NAME_LENGTH = 255
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from runtime.events import USER
-from runtime.storable import clean_text, digest
+from runtime.jsondata import clean_text, digest
 from runtime.stores.ranking import rank
 from runtime.stores.sessions import Session
 

@@ -13,8 +13,8 @@ from runtime.checkpoint import Checkpoint, SessionKey
 from runtime.errors import ResumeError, SessionExists, SessionNotFound
 from runtime.events import Event
 from runtime.interrupts import Interrupt, Settlement
+from runtime.jsondata import require_json
 from runtime.state import in_scope
-from runtime.storable import savable
 from runtime.stores.checkpoints import CheckpointStore, InMemoryCheckpointStore
 
 Closure = Literal["answered", "expired", "withdrawn"]
@@ -112,7 +112,7 @@ class InMemorySessionStore(SessionStore):
         if key in self._sessions:
             raise SessionExists(f"There already is a {key}.")
         session = Session(key)
-        self._apply(session, savable(state or {}, "state"))
+        self._apply(session, require_json(state or {}, "state"))
         self._sessions[key] = _Stored(session)
         return self._copy(session)
 

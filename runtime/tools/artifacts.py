@@ -7,9 +7,9 @@ from pydantic import Field
 
 from runtime.context import BaseContext
 from runtime.errors import ArtifactNotFound, InvalidArguments
+from runtime.jsondata import clean_text
 from runtime.models.base import estimate_tokens
 from runtime.prompt.language import Phrase
-from runtime.storable import clean_text
 from runtime.stores.artifacts import Artifact
 from runtime.tools.context import ToolContext
 from runtime.tools.function import tool

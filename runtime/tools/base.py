@@ -15,10 +15,10 @@ from referencing import Registry
 from runtime.calls import Effect
 from runtime.errors import ConfigError, InvalidArguments
 from runtime.interrupts import Approval
+from runtime.jsondata import coerce_json, digest, to_json
 from runtime.models.base import ToolSpec
 from runtime.plugins.base import resolved
 from runtime.prompt.language import Phrase
-from runtime.storable import digest, storable, to_json
 
 if TYPE_CHECKING:
     from runtime.agents.base import Agent
@@ -73,7 +73,7 @@ class Tool(ABC):
 
     def validate(self, args: dict[str, Any]) -> dict[str, Any]:
         """The arguments as the approver and the tool will see them, as JSON. Raises InvalidArguments."""
-        checked: dict[str, Any] = storable(args)
+        checked: dict[str, Any] = coerce_json(args)
         validator = jsonschema.validators.validator_for(self.parameters)(
             self.parameters, registry=_LOCAL_REFS
         )

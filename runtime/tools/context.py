@@ -15,7 +15,7 @@ from runtime.context import BaseContext, Context
 from runtime.engine.flow import Interrupted, Unwind
 from runtime.events import Actions
 from runtime.interrupts import Approval, InterruptKind
-from runtime.storable import savable
+from runtime.jsondata import require_json
 
 
 class Asked(Unwind):
@@ -55,7 +55,7 @@ class ToolContext(BaseContext):
         slot = f"{kind}:{self._asked}"
         if answer := self._answers.get(slot):
             return answer
-        raise Asked(kind, slot, savable(payload, f"The question of tool {self._call.tool!r}"), policy)
+        raise Asked(kind, slot, require_json(payload, f"The question of tool {self._call.tool!r}"), policy)
 
     @property
     def _answers(self) -> dict[str, Answer]:

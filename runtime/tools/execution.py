@@ -12,8 +12,8 @@ from runtime.calls import LateResult, ToolCall
 from runtime.engine.flow import Aborted, Unwind
 from runtime.engine.services import logger
 from runtime.errors import OutcomeUnknown
+from runtime.jsondata import coerce_json
 from runtime.prompt import texts
-from runtime.storable import storable
 from runtime.tools.base import Tool
 from runtime.tools.context import Asked, ToolContext
 from runtime.tools.results import give_up
@@ -94,7 +94,7 @@ def _note_when_done(ctx: ToolContext, call: ToolCall, job: Future[Any] | asyncio
         if job.cancelled() or isinstance(error := job.exception(), Unwind):
             return
         outcome = {"error": _describe(error)} if error else job.result()
-        late = LateResult("error" if error else "ok", storable(outcome))
+        late = LateResult("error" if error else "ok", coerce_json(outcome))
         with suppress(RuntimeError):  # the loop has closed, and there is nobody left to tell
             loop.call_soon_threadsafe(services.note_late_result, key, call.id, late)
 
@@ -117,7 +117,7 @@ async def _fail(ctx: ToolContext, tool: Tool, call: ToolCall, error: Exception) 
         return
     if call.status == "unknown":  # a hook cannot know what became of it either
         call.note = "\n".join(filter(None, [call.note, call.result["error"]]))
-        call.result = storable(recovered)
+        call.result = coerce_json(recovered)
     else:
         _succeed(ctx, call, recovered)
 

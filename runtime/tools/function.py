@@ -22,9 +22,9 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 from runtime.calls import Effect
 from runtime.errors import ConfigError, InvalidArguments
 from runtime.interrupts import Approval
+from runtime.jsondata import coerce_json
 from runtime.plugins.base import resolved
 from runtime.prompt.language import Phrase
-from runtime.storable import storable
 from runtime.tools.base import Tool, describe_errors, without_keywords
 from runtime.tools.context import ToolContext
 
@@ -73,7 +73,7 @@ class FunctionTool(Tool, Generic[P, R]):
         return self.function(*args, **kwargs)
 
     def validate(self, args: dict[str, Any]) -> dict[str, Any]:
-        checked: dict[str, Any] = storable(self._parse(args).model_dump(mode="json", by_alias=True))
+        checked: dict[str, Any] = coerce_json(self._parse(args).model_dump(mode="json", by_alias=True))
         return checked
 
     async def approval_for(self, args: dict[str, Any]) -> Approval | None:

@@ -7,11 +7,11 @@ from typing import Any
 from runtime.calls import ToolCall
 from runtime.checkpoint import Answer
 from runtime.context import Context
-from runtime.engine.flow import Halted, see_through
+from runtime.engine.flow import Halted, run_with_grace
 from runtime.errors import InboxChanged, InvalidArguments
 from runtime.interrupts import Approval, Decision
+from runtime.jsondata import coerce_json, to_json
 from runtime.prompt import texts
-from runtime.storable import storable, to_json
 from runtime.tools.base import Tool
 from runtime.tools.context import Asked, ToolContext
 from runtime.tools.execution import execute
@@ -100,7 +100,7 @@ async def _admit(ctx: ToolContext, tool: Tool, call: ToolCall) -> None:
     except InvalidArguments as error:
         give_up(call, texts.INVALID_ARGUMENTS(ctx.language, problems=error), ctx.language)
         return
-    call.args, call.schema, call.actions = storable(args), tool.schema_digest, ctx._take_actions()
+    call.args, call.schema, call.actions = coerce_json(args), tool.schema_digest, ctx._take_actions()
     if result is not None:
         call.finish("ok", result)
         await _conclude(ctx, tool, call)
@@ -152,7 +152,7 @@ async def _admit_edit(ctx: ToolContext, tool: Tool, call: ToolCall, edited: dict
     if result is not None:
         call.finish("ok", result)
         await _conclude(ctx, tool, call)
-    elif storable(args) != edited:
+    elif coerce_json(args) != edited:
         give_up(call, texts.EDIT_REWRITTEN(language), language)
 
 
@@ -202,7 +202,7 @@ async def _conclude(ctx: ToolContext, tool: Tool, call: ToolCall, patience: floa
 
     async def screen() -> None:
         replacement = await hooks.first("after_tool", ctx, tool, copy.deepcopy(call.args), result)
-        call.result = storable(result if replacement is None else replacement)
+        call.result = coerce_json(result if replacement is None else replacement)
         call.actions = call.actions.merged(ctx._take_actions())
 
-    await see_through(screen(), timeout=patience, grace=HOOK_GRACE_SECONDS)
+    await run_with_grace(screen(), timeout=patience, grace=HOOK_GRACE_SECONDS)

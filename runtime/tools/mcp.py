@@ -16,8 +16,8 @@ from runtime.calls import Effect
 from runtime.engine.services import logger
 from runtime.errors import AgentError, ConfigError, InvalidArguments, OutcomeUnknown
 from runtime.interrupts import Approval
+from runtime.jsondata import clean_text, coerce_json
 from runtime.models.base import ToolSpec
-from runtime.storable import clean_text, storable
 from runtime.tools.base import DEFAULT_TIMEOUT, Tool, Toolset
 from runtime.tools.context import ToolContext
 from runtime.tools.function import as_policy
@@ -126,7 +126,7 @@ class McpToolset(Toolset):
                 remote.name,
                 name=names[remote.name],
                 description=clean_text(remote.description or remote.title or ""),
-                parameters=storable(remote.input_schema),
+                parameters=coerce_json(remote.input_schema),
                 effect=effect if isinstance(effect, str) else effect.get(remote.name, "write"),
                 approval=self._policy(remote.name),
                 timeout=self._options.get("timeout", DEFAULT_TIMEOUT),

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
+from runtime.jsondata import digest
 from runtime.prompt.language import Phrase
-from runtime.storable import digest
 from runtime.tools.context import ToolContext
 
 if TYPE_CHECKING:

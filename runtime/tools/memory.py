@@ -8,12 +8,12 @@ from pydantic import StringConstraints
 from runtime.context import BaseContext, Context
 from runtime.engine.services import logger
 from runtime.errors import ModelError
+from runtime.jsondata import digest
 from runtime.models.base import ModelRequest
 from runtime.plugins.base import Plugin
 from runtime.plugins.instruction import add_instruction
 from runtime.prompt.language import Phrase
 from runtime.prompt.window import head_and_tail
-from runtime.storable import digest
 from runtime.tools.context import ToolContext
 from runtime.tools.function import tool
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from runtime.calls import ToolCall
 from runtime.context import Context
-from runtime.engine.flow import Interrupted, together
+from runtime.engine.flow import Interrupted, gather
 from runtime.events import Event, new_id
 from runtime.parts import FunctionCall
 from runtime.prompt import texts
@@ -44,7 +44,7 @@ async def run_round(ctx: Context, tools: dict[str, Tool], *, output_key: str | N
         if not all(each.done for each in calls):  # the last result is saved by the round's own step
             await turn.commit()
 
-    await together([advance(call) for call in calls if not call.done])
+    await gather([advance(call) for call in calls if not call.done])
 
     event = results_event(calls)
     if final := event.actions.skip_summarization:

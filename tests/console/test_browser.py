@@ -134,7 +134,7 @@ def test_rerun(site, chat, provider, open_page):
     page = open_page(site, "operator", f"{chat.timeline}reruns/")
     page.get_by_label("Instruction", exact=True).fill("Be a pirate.")
     page.get_by_role("button", name="Re-run").click()
-    expect(page.locator("#first-difference .deed-reply")).to_have_text(["Good day.", "Ahoy!"])
+    expect(page.locator("#first-difference .item-reply")).to_have_text(["Good day.", "Ahoy!"])
 
 
 MARKUP = (

@@ -24,7 +24,7 @@ def bank(transactional_db, settings, tmp_path, monkeypatch, _bank_provider):
     from django.core.cache import cache
 
     from agentsite.catalog import discovery, from_code
-    from agentsite.turns import worker
+    from agentsite.turns.worker import process as worker
 
     settings.AGENTSITE_AGENTS_DIR, settings.AGENTSITE_DATA_DIR = AGENTS_DIR, tmp_path
     settings.MEDIA_ROOT = tmp_path / "uploads"
@@ -50,7 +50,8 @@ class Bank:
         self.worker = None
 
     def start_worker(self):
-        from agentsite.turns import loop, worker
+        from agentsite.turns import loop
+        from agentsite.turns.worker import process as worker
 
         self.worker = worker.Worker()
         loop.wait_for(self.worker.start())

@@ -2,8 +2,9 @@ from contextlib import contextmanager
 
 from agentsite.catalog import changes, from_code
 from agentsite.ledger import models as rows
-from agentsite.turns import actions, leases
-from agentsite.turns.held import HeldSession
+from agentsite.turns import actions
+from agentsite.turns.worker import leases
+from agentsite.turns.worker.store import LeasedSessionStore
 from tests.support.waiting import wait_until
 
 
@@ -26,7 +27,7 @@ def killed_in_a_write(bank, user, monkeypatch):
     actions.send(user, session.pk, 'call slow_write {"gate": "g"}')
     wait_until(bank.effects.runs)
     with monkeypatch.context() as dead:
-        dead.setattr(HeldSession, "_write", refuse)
+        dead.setattr(LeasedSessionStore, "_write", refuse)
         bank.stop_worker()
     bank.effects.open("g")
     rows.Session.objects.update(lease_until=session.created_at)

@@ -1,6 +1,7 @@
 import pytest
 
-from agentsite.turns import actions, broadcast
+from agentsite.turns import actions
+from agentsite.turns.live import broadcast
 from agentsite.turns.status import status_of
 from tests.support.provider import GREETING, call, calls, http_error
 from tests.support.waiting import wait_until
@@ -33,7 +34,7 @@ def test_a_stored_stop_keeps_the_next_tool_from_starting_though_the_worker_was_n
     bank, owner, monkeypatch
 ):
     monkeypatch.setattr(broadcast, "post", lambda *_: None)
-    bank.worker._keeper.stop()
+    bank.worker._renewer.stop()
     session = bank.session(owner)
     actions.send(owner, session.pk, 'call slow_look {"gate": "g"} then call write {"label": "x"}')
     wait_until(bank.effects.runs)

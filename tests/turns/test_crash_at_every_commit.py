@@ -7,10 +7,12 @@ from agentsite.catalog.models import App
 from agentsite.ledger import database
 from agentsite.ledger import models as rows
 from agentsite.ledger.stores import DjangoSessionStore
-from agentsite.turns import actions, broadcast, leases, waking
-from agentsite.turns.held import Contents, HeldSession
-from agentsite.turns.log_cache import CachedLog
-from agentsite.turns.stored_inbox import Reading
+from agentsite.turns import actions, waking
+from agentsite.turns.live import broadcast
+from agentsite.turns.worker import leases
+from agentsite.turns.worker.inbox import Reading
+from agentsite.turns.worker.log_cache import CachedLog
+from agentsite.turns.worker.store import Contents, LeasedSessionStore
 from runtime import Runner, TurnLoop
 from tests.runtime.crashing import SIDES, count_commits, crash_and_check
 
@@ -38,7 +40,7 @@ class DatabaseHost:
         await database.run(decide)
 
     async def work(self, agent, tripwire):
-        held = tripwire.arm(HeldSession(*await database.run(self._take_over)))
+        held = tripwire.arm(LeasedSessionStore(*await database.run(self._take_over)))
         async with Runner(app_name="app", agent=agent, session_store=held) as runner:
             options = {"inbox": held.inbox, "unfinished": "resume", "checkpoint_id": held.checkpoint_id}
             await TurnLoop(runner, *held.key[1:], **options).drain()
@@ -59,8 +61,8 @@ class DatabaseHost:
 def host(transactional_db, operator, settings, monkeypatch):
     settings.AGENTSITE_SENDS_PER_MINUTE = 0
     settings.AGENTSITE_LEASE_SECONDS = 600  # nothing renews these leases
-    for module, nudge in ((broadcast, "send"), (broadcast, "post"), (waking, "_nudge")):
-        monkeypatch.setattr(module, nudge, lambda *_: None)
+    for module, notify in ((broadcast, "send"), (broadcast, "post"), (waking, "_notify")):
+        monkeypatch.setattr(module, notify, lambda *_: None)
     App.objects.create(name="app")
     return lambda: DatabaseHost(operator)
 
@@ -75,7 +77,7 @@ async def test_the_promise_holds_after_a_crash_at_any_commit(host, side):
 
 
 async def test_a_commit_whose_reply_was_lost_is_not_made_twice(host, monkeypatch):
-    write, seen = HeldSession._write, set()
+    write, seen = LeasedSessionStore._write, set()
 
     def lose_the_first_reply(held, step, *rest):
         written = write(held, step, *rest)
@@ -84,6 +86,6 @@ async def test_a_commit_whose_reply_was_lost_is_not_made_twice(host, monkeypatch
             raise OperationalError("server closed the connection unexpectedly")
         return written
 
-    monkeypatch.setattr(HeldSession, "_write", lose_the_first_reply)
+    monkeypatch.setattr(LeasedSessionStore, "_write", lose_the_first_reply)
     await crash_and_check(host(), None, None)
     assert len(seen) > 20

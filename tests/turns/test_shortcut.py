@@ -9,8 +9,9 @@ from django.db.models.functions import Now
 from agentsite.catalog.models import App
 from agentsite.ledger import log
 from agentsite.ledger import models as rows
-from agentsite.turns import actions, leases
-from agentsite.turns.shortcut import Shortcut
+from agentsite.turns import actions
+from agentsite.turns.worker import leases
+from agentsite.turns.worker.shortcut import Shortcut
 from runtime.checkpoint import Checkpoint
 from runtime.events import Actions, Event
 from runtime.stores.sessions import Step

@@ -12,7 +12,7 @@ from agentsite.api.inputs import SESSION, SessionPath
 from agentsite.ledger import artifacts
 from agentsite.ledger import models as rows
 from agentsite.turns import actions
-from runtime.storable import clean_text
+from runtime.jsondata import clean_text
 
 router = Router(tags=["Artifacts"])
 

@@ -12,7 +12,7 @@ from agentsite.api.auth import Request
 from agentsite.api.responses import KEEP_ALIVE, STREAM_OF_EVENTS, Deferred, EventStream, frame, json_response
 from agentsite.api.watching import Watch
 from agentsite.ledger import database
-from agentsite.turns.following import Quiet
+from agentsite.turns.live.subscription import Quiet
 from runtime.errors import SessionNotFound
 
 router = Router(tags=["Running"])

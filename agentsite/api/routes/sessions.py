@@ -13,7 +13,7 @@ from agentsite.ledger import models as rows
 from agentsite.turns import actions
 from runtime.checkpoint import SessionKey
 from runtime.errors import ModelError
-from runtime.storable import clean_text
+from runtime.jsondata import clean_text
 
 router = Router(tags=["Sessions"])
 

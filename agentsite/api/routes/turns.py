@@ -14,7 +14,7 @@ from agentsite.api.inputs import SESSION, SessionPath
 from agentsite.api.responses import KEEP_ALIVE, STREAM_OF_EVENTS, EventStream, frame
 from agentsite.ledger import database
 from agentsite.turns import actions
-from agentsite.turns.following import QUIET_SECONDS, Dropped, Piece, Quiet, follow
+from agentsite.turns.live.subscription import QUIET_SECONDS, Dropped, Piece, Quiet, follow
 from agentsite.turns.status import status_of
 from runtime.errors import SessionNotFound
 from runtime.events import Event

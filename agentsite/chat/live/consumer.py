@@ -24,17 +24,17 @@ log's end, and 4503 to ask for another try.
 
 from contextlib import suppress
 
-from agentsite.chat.live.mirror import Mirror
+from agentsite.chat.live.page_updater import PageUpdater
 from agentsite.rendering.sockets import BAD_CURSOR, Closing, SessionSocket
 from agentsite.turns import actions
 
 
 class SessionConsumer(SessionSocket):
-    def open_view(self) -> tuple[Mirror, int]:
+    def open_view(self) -> tuple[PageUpdater, int]:
         session = actions.own_session(self.scope["user"], self.session_id)
         after = -1
         with suppress(ValueError):
             after = int(self.query.get("after", "0"))
         if not 0 <= after <= session.last_seq:
             raise Closing(BAD_CURSOR)
-        return Mirror(session, after, self.language), after
+        return PageUpdater(session, after, self.language), after

@@ -8,7 +8,7 @@ from django.template.loader import render_to_string
 from agentsite.rendering import swaps
 from agentsite.rendering.growing import Growing
 from agentsite.rendering.transcript import Entry
-from agentsite.turns.following import Piece
+from agentsite.turns.live.subscription import Piece
 
 
 class Draft:

@@ -15,7 +15,7 @@ from agentsite.console.approvals import spreadsheet
 from agentsite.console.permissions import StaffMayRead
 from agentsite.ledger.models import Approval
 from agentsite.rendering.cards import readable
-from runtime.storable import to_json
+from runtime.jsondata import to_json
 
 GLIMPSE_CHARS = 60
 

@@ -14,7 +14,7 @@ from agentsite.console.permissions import actor
 from agentsite.ledger import log
 from agentsite.ledger import models as rows
 from agentsite.rendering import transcript
-from runtime.storable import clean_text
+from runtime.jsondata import clean_text
 
 PAGE_SIZE = 25
 CONVERSATION_EVENTS = 20

@@ -22,7 +22,7 @@ from agentsite.accounts import roles
 from agentsite.ledger import database
 from agentsite.ledger.approvals import opened
 from agentsite.ledger.models import Approval
-from runtime.storable import to_json
+from runtime.jsondata import to_json
 
 logger = logging.getLogger(__name__)
 

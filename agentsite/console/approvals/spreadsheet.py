@@ -9,7 +9,7 @@ from datetime import datetime
 from django.db.models import QuerySet
 
 from agentsite.ledger.models import Approval
-from runtime.storable import to_json
+from runtime.jsondata import to_json
 
 COLUMNS = {
     "id": "id",

@@ -13,7 +13,7 @@ from agentsite.ledger import models as rows
 from agentsite.rendering import swaps, transcript
 from agentsite.rendering.cards import Card
 from agentsite.rendering.sockets import SIGNED_OUT, Closing, SessionSocket
-from agentsite.turns.following import Piece
+from agentsite.turns.live.subscription import Piece
 from agentsite.turns.status import status_of
 from runtime.calls import ToolCall
 from runtime.events import Event

@@ -23,7 +23,7 @@ from agentsite.ledger import models as rows
 from agentsite.rendering.cards import STATUS_LABELS, Excerpt, as_text
 from agentsite.rendering.units import duration
 from agentsite.turns import actions
-from runtime.storable import to_json
+from runtime.jsondata import to_json
 
 PAGE_SIZE = 60
 GLIMPSE_CHARS = 200

@@ -2,9 +2,9 @@
 
 from agentsite.ledger.models.approvals import Approval
 from agentsite.ledger.models.budgets import Budget
-from agentsite.ledger.models.keepsakes import Artifact, Memory, SharedState
 from agentsite.ledger.models.log import Checkpoint, Event, Setup, ToolCall, Turn
 from agentsite.ledger.models.sessions import InboxItem, Session
+from agentsite.ledger.models.storage import Artifact, Memory, SharedState
 
 __all__ = [
     "Approval",

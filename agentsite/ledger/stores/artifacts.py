@@ -5,7 +5,7 @@ from django.db.models import QuerySet
 from agentsite.ledger import artifacts, database, locking
 from agentsite.ledger import models as rows
 from runtime.checkpoint import SessionKey
-from runtime.storable import clean_text
+from runtime.jsondata import clean_text
 from runtime.stores.artifacts import Artifact, ArtifactStore
 
 

@@ -8,9 +8,9 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from agentsite.catalog import building, discovery, providers
 from agentsite.catalog.models import App, LanguageModel
 from agentsite.serving import startup
-from agentsite.turns.rerun.comparison import Deed
+from agentsite.turns.rerun.comparison import ReplayItem
 from agentsite.turns.rerun.recording import Recording, Unusable
-from agentsite.turns.rerun.rehearsal import Rehearsal
+from agentsite.turns.rerun.replay import Replay
 from agentsite.turns.rerun.variant import variant
 from runtime.errors import ConfigError
 from runtime.models.base import Model
@@ -42,10 +42,10 @@ class Command(BaseCommand):
             raise CommandError(f"The first difference is in turn {first}.", returncode=DIFFERS)
         self.stdout.write("No difference.")
 
-    async def _report(self, rehearsal: Rehearsal) -> int | None:
+    async def _report(self, replay: Replay) -> int | None:
         """The number of the first turn that differs."""
         first = None
-        async for turn in rehearsal.turns():
+        async for turn in replay.turns():
             if pair := turn.first_difference:
                 first = first or turn.number
                 verdict = f"differs\n  recorded: {_line(pair.recorded)}\n  re-run:   {_line(pair.rerun)}"
@@ -55,7 +55,7 @@ class Command(BaseCommand):
         return first
 
 
-def _prepare(*, file: Path, instruction: Path | None, agent: str, **options: Any) -> Rehearsal:
+def _prepare(*, file: Path, instruction: Path | None, agent: str, **options: Any) -> Replay:
     try:
         recording = Recording.read(json.loads(_read(file)))
     except (json.JSONDecodeError, RecursionError) as error:
@@ -70,7 +70,7 @@ def _prepare(*, file: Path, instruction: Path | None, agent: str, **options: Any
     app = building.build(_app(options["app"] or recording.app))
     model = _model(options["model"]) if options["model"] else None
     changed = variant(app, model=model, instruction=text, agent=agent)
-    return Rehearsal(recording, changed, ignore_wording=options["ignore_wording"])
+    return Replay(recording, changed, ignore_wording=options["ignore_wording"])
 
 
 def _read(file: Path) -> str:
@@ -93,12 +93,12 @@ def _model(name: str) -> Model:
     return providers.model_for(row)
 
 
-def _line(deed: Deed | None) -> str:
+def _line(item: ReplayItem | None) -> str:
     """A model's text is quoted, so that it cannot steer a terminal."""
-    if deed is None:
+    if item is None:
         return "nothing"
-    text = repr(deed.text[:SHOWN_CHARS]) + ("…" if len(deed.text) > SHOWN_CHARS else "")
-    if deed.kind == "call":
-        outcome = "not in the record" if deed.unrecorded else deed.status or "no result"
-        return f"{deed.agent} calls {deed.name!r} with {text} ({outcome})"
-    return f"{deed.agent} {'says' if deed.kind == 'reply' else 'fails with'} {text}"
+    text = repr(item.text[:SHOWN_CHARS]) + ("…" if len(item.text) > SHOWN_CHARS else "")
+    if item.kind == "call":
+        outcome = "not in the record" if item.unrecorded else item.status or "no result"
+        return f"{item.agent} calls {item.name!r} with {text} ({outcome})"
+    return f"{item.agent} {'says' if item.kind == 'reply' else 'fails with'} {text}"

@@ -6,6 +6,7 @@ A session is named by its primary key or its `SessionKey`. It is the actor's own
 
 from agentsite.turns.actions.access import own_session, own_sessions
 from agentsite.turns.actions.attachments import attach, delete_artifact
+from agentsite.turns.actions.bulk import changing_budget, set_app_paused, top_up
 from agentsite.turns.actions.control import cancel, pause, resume, retry
 from agentsite.turns.actions.decisions import decide, waiting_for
 from agentsite.turns.actions.forks import fork, writes_from
@@ -29,7 +30,6 @@ from agentsite.turns.actions.sessions import (
     rename,
     save_artifact,
 )
-from agentsite.turns.actions.wholesale import changing_budget, set_app_paused, top_up
 
 __all__ = [
     "Conflict",

@@ -14,8 +14,8 @@ from agentsite.ledger import locking
 from agentsite.ledger import models as rows
 from agentsite.turns.actions.refusals import Forbidden, Invalid, NotFound
 from runtime.errors import SessionNotFound, UnsavableState
+from runtime.jsondata import clean_text, require_json
 from runtime.state import in_scope
-from runtime.storable import clean_text, savable
 
 
 def own_sessions(actor: User) -> QuerySet[rows.Session]:
@@ -62,7 +62,7 @@ def require_operator(actor: User) -> None:
 def client_state(state: Mapping[str, Any] | None) -> dict[str, Any]:
     """State from outside, made storable."""
     try:
-        checked: dict[str, Any] = savable(state or {}, "state")
+        checked: dict[str, Any] = require_json(state or {}, "state")
     except UnsavableState as error:
         raise Invalid(str(error)) from None
     if shared := in_scope(checked, "app"):

@@ -11,8 +11,8 @@ from agentsite.ledger import models as rows
 from agentsite.ledger.locking import SessionRef
 from agentsite.turns.actions import access
 from agentsite.turns.actions.refusals import Conflict, Invalid, TooLarge
+from runtime.jsondata import clean_text
 from runtime.parts import File
-from runtime.storable import clean_text
 from runtime.tools.artifacts import TEXT_COMPANION
 
 

@@ -15,10 +15,10 @@ from agentsite.turns import loop, waking
 from agentsite.turns.actions import access
 from agentsite.turns.actions.refusals import Conflict, Forbidden, Invalid, NotFound, TooLarge
 from runtime import AgentError, Decision, Interrupt, Runner, Settlement
-from runtime.engine.moves import cancels_for
 from runtime.errors import SessionNotFound
-from runtime.inbox import Mail, Reply
-from runtime.storable import clean_text, savable, storable, to_json
+from runtime.inbox import InboxSnapshot, Reply
+from runtime.jsondata import clean_text, coerce_json, require_json, to_json
+from runtime.scheduler import cancels_for
 
 Kind, Status = rows.Approval.Kind, rows.Approval.Status
 
@@ -111,9 +111,9 @@ def _fill_in(approval: rows.Approval, decision: str, args: Any, result: Any, rea
     approval.status, approval.reason = choices[decision], clean_text(reason).strip()
     try:
         if decision in ("answer", "happened"):
-            approval.result = savable(result, "result")
+            approval.result = require_json(result, "result")
         if decision == "approve" and args is not None:
-            approval.edited_args = _validated_edit(approval, savable(args, "args"))
+            approval.edited_args = _validated_edit(approval, require_json(args, "args"))
     except AgentError as error:
         raise Invalid(_("That was not accepted. %(cause)s") % {"cause": error}) from None
 
@@ -141,24 +141,24 @@ def _validated_edit(approval: rows.Approval, args: dict[str, Any]) -> dict[str, 
 def _answer(session: rows.Session, approval: rows.Approval) -> Reply:
     if approval.expires_at and approval.expires_at <= session.now:
         raise _expired()
-    if cancels_for(Mail(inbox.read(session.pk)), approval.turn_id):
+    if cancels_for(InboxSnapshot(inbox.read(session.pk)), approval.turn_id):
         raise _withdrawn()
     if approval.kind != Kind.APPROVAL:
         return Reply(target=approval.id, data=approval.result)
     decision = Decision(approval.status == Status.APPROVED, approval.edited_args, approval.reason)
-    return Reply(target=approval.id, data=storable(decision))
+    return Reply(target=approval.id, data=coerce_json(decision))
 
 
 def _settle(session: rows.Session, approval: rows.Approval) -> Reply:
     call = session.calls.get(call_id=approval.call_id).parsed
     if not call.unsettled:
         raise Conflict(_("That call has been settled already."))
-    moved_on = call.done or cancels_for(Mail(inbox.read(session.pk)), approval.turn_id)
+    moved_on = call.done or cancels_for(InboxSnapshot(inbox.read(session.pk)), approval.turn_id)
     if approval.status == Status.RETRY and moved_on:
         raise Conflict(_("Its turn has moved on, so the call cannot be retried. Say whether it happened."))
     settlement = Settlement(cast(Any, str(approval.status)), approval.result)
     calls.settle(session, call.id, settlement)
-    return Reply(target=call.id, data=storable(settlement))
+    return Reply(target=call.id, data=coerce_json(settlement))
 
 
 def _expired() -> Conflict:

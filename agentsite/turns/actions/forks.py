@@ -14,8 +14,8 @@ from agentsite.ledger.locking import SessionRef
 from agentsite.turns.actions import access
 from agentsite.turns.actions.refusals import Conflict, NotFound
 from runtime.calls import ToolCall
+from runtime.jsondata import clean_text
 from runtime.state import in_scope
-from runtime.storable import clean_text
 
 Row = TypeVar("Row", bound=models.Model)
 

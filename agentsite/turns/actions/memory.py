@@ -18,7 +18,7 @@ from agentsite.ledger.locking import SessionRef
 from agentsite.ledger.stores import DjangoMemoryStore
 from agentsite.turns.actions import access
 from agentsite.turns.actions.refusals import Conflict, NotFound
-from runtime.storable import clean_text
+from runtime.jsondata import clean_text
 from runtime.stores.sessions import Session
 
 Kind = Literal["memory", "state", "file"]

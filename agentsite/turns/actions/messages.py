@@ -21,9 +21,9 @@ from agentsite.turns.actions.refusals import Conflict, Invalid, TooLarge, TooMan
 from agentsite.turns.status import current_turn
 from runtime.cancel import PREEMPT
 from runtime.events import new_id
-from runtime.inbox import Incoming, Item, Mail, Stop
+from runtime.inbox import InboxSnapshot, Incoming, Item, Stop
+from runtime.jsondata import clean_text, digest
 from runtime.parts import File, Text, clean_part
-from runtime.storable import clean_text, digest
 
 MAX_QUEUED = 100
 MAX_UPLOADS = 10
@@ -78,7 +78,7 @@ def send(
         items = inbox.read(session.pk)
         if key and _has(session, items, message.id):
             return Sent(session, message.id, repeated=True)
-        if len(Mail(items).messages) >= MAX_QUEUED:
+        if len(InboxSnapshot(items).messages) >= MAX_QUEUED:
             raise TooMany(_("%(limit)d messages are queued here already.") % {"limit": MAX_QUEUED})
         if mode == "preempt":
             current = current_turn(session, items)
@@ -95,7 +95,7 @@ def send(
 def withdraw(actor: User, ref: SessionRef, message_id: str) -> Incoming:
     """Take back a queued message. If it has preempted a turn, that turn still ends."""
     session = access.lock(actor, ref)
-    queued = Mail(inbox.read(session.pk)).messages
+    queued = InboxSnapshot(inbox.read(session.pk)).messages
     message = next((each for each in queued if each.id == message_id and not each.operator), None)
     if message is None:
         raise Conflict(_("That message is no longer queued."))

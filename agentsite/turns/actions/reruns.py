@@ -10,7 +10,7 @@ from agentsite.ledger.locking import SessionRef
 from agentsite.turns.actions import access
 from agentsite.turns.actions.refusals import Conflict, Invalid, TooLarge, TooMany
 from agentsite.turns.models import Rerun
-from runtime.storable import clean_text
+from runtime.jsondata import clean_text
 
 MAX_TURNS = 200
 MAX_UNFINISHED = 20

@@ -17,8 +17,8 @@ from agentsite.turns.actions import access
 from agentsite.turns.actions.refusals import Conflict, Invalid, NotFound, TooLarge
 from runtime.errors import ConfigError, SessionExists, SessionNotFound
 from runtime.events import USER, Actions, Event
+from runtime.jsondata import clean_text
 from runtime.state import scope_of
-from runtime.storable import clean_text
 
 
 def create_session(

@@ -9,11 +9,11 @@ from typing import Literal
 
 from agentsite.turns.rerun.playback import written_arguments
 from runtime.events import USER, Event
-from runtime.storable import to_json
+from runtime.jsondata import to_json
 
 
 @dataclass(frozen=True, slots=True)
-class Deed:
+class ReplayItem:
     """One thing that an agent did."""
 
     kind: Literal["reply", "call", "error"]
@@ -27,8 +27,8 @@ class Deed:
 
 @dataclass(frozen=True, slots=True)
 class Pair:
-    recorded: Deed | None
-    rerun: Deed | None
+    recorded: ReplayItem | None
+    rerun: ReplayItem | None
     same: bool
 
 
@@ -45,13 +45,15 @@ class ComparedTurn:
         return next((pair for pair in self.pairs if not pair.same), None)
 
 
-def compare(recorded: Sequence[Deed], rerun: Sequence[Deed], *, ignore_wording: bool) -> list[Pair]:
+def compare(
+    recorded: Sequence[ReplayItem], rerun: Sequence[ReplayItem], *, ignore_wording: bool
+) -> list[Pair]:
     if ignore_wording:
         recorded, rerun = _without_asides(recorded), _without_asides(rerun)
 
-    def likeness(deed: Deed) -> tuple[object, ...]:
-        counts = deed.kind == "call" or (deed.kind == "reply" and not ignore_wording)
-        return deed.kind, deed.agent, deed.name, deed.text if counts else "", deed.status, deed.unrecorded
+    def likeness(item: ReplayItem) -> tuple[object, ...]:
+        counts = item.kind == "call" or (item.kind == "reply" and not ignore_wording)
+        return item.kind, item.agent, item.name, item.text if counts else "", item.status, item.unrecorded
 
     matcher = SequenceMatcher(None, [*map(likeness, recorded)], [*map(likeness, rerun)], autojunk=False)
     return [
@@ -61,31 +63,33 @@ def compare(recorded: Sequence[Deed], rerun: Sequence[Deed], *, ignore_wording: 
     ]
 
 
-def deeds_of(events: Sequence[Event], unrecorded: Collection[str] = ()) -> list[Deed]:
-    """A turn's deeds in an order that does not depend on which of two parallel agents was quicker."""
+def items_of(events: Sequence[Event], unrecorded: Collection[str] = ()) -> list[ReplayItem]:
+    """A turn's items in an order that does not depend on which of two parallel agents was quicker."""
     responses = {response.id: response for event in events for response in event.function_responses}
     inside: defaultdict[str | None, list[Event]] = defaultdict(list)
     for event in events:
         if event.author != USER and event.finish_reason != "paused" and not event.actions.summarizes_through:
             inside[event.parent_call_id].append(event)
 
-    def walk(call_id: str | None) -> Iterator[Deed]:
+    def walk(call_id: str | None) -> Iterator[ReplayItem]:
         for event in _by_branch(inside.pop(call_id, [])):
             output = "" if event.custom_output is None else to_json(event.custom_output)
             if text := event.text.strip() or output:
-                yield Deed("reply", event.author, text)
+                yield ReplayItem("reply", event.author, text)
             for call in event.function_calls:
                 response, arguments = responses.get(call.id), written_arguments(call)
                 status, result = (response.status, response.text) if response else ("", "")
-                yield Deed("call", event.author, arguments, call.name, status, result, call.id in unrecorded)
+                yield ReplayItem(
+                    "call", event.author, arguments, call.name, status, result, call.id in unrecorded
+                )
                 yield from walk(call.id)
 
-    deeds = list(walk(None))
+    items = list(walk(None))
     # Any earlier error was retried, or did not end the turn.
     last = next((event for event in reversed(events) if event.error or event.text), None)
     if last and last.error and not last.error.recoverable:
-        deeds.append(Deed("error", last.author, last.error.message, last.error.kind))
-    return deeds
+        items.append(ReplayItem("error", last.author, last.error.message, last.error.kind))
+    return items
 
 
 def _by_branch(events: list[Event]) -> Iterator[Event]:
@@ -95,12 +99,12 @@ def _by_branch(events: list[Event]) -> Iterator[Event]:
         yield from sorted(stretch, key=lambda event: event.branch)
 
 
-def _without_asides(deeds: Sequence[Deed]) -> list[Deed]:
+def _without_asides(items: Sequence[ReplayItem]) -> list[ReplayItem]:
     """Whether an agent says "Let me look" before a call is wording too."""
     return [
-        deed
-        for deed, following in zip_longest(deeds, deeds[1:])
+        item
+        for item, following in zip_longest(items, items[1:])
         if not (
-            deed.kind == "reply" and following and (following.kind, following.agent) == ("call", deed.agent)
+            item.kind == "reply" and following and (following.kind, following.agent) == ("call", item.agent)
         )
     ]

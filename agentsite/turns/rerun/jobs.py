@@ -16,14 +16,15 @@ from agentsite.catalog import building, providers
 from agentsite.ledger import database
 from agentsite.ledger.export import export
 from agentsite.ledger.stores import DjangoArtifactStore
-from agentsite.turns import leases, loop
+from agentsite.turns import loop
 from agentsite.turns.models import Rerun
-from agentsite.turns.rerun.comparison import ComparedTurn, Deed, Pair
+from agentsite.turns.rerun.comparison import ComparedTurn, Pair, ReplayItem
 from agentsite.turns.rerun.recording import Recording, Unusable
-from agentsite.turns.rerun.rehearsal import Rehearsal
+from agentsite.turns.rerun.replay import Replay
 from agentsite.turns.rerun.variant import variant
+from agentsite.turns.worker import leases
 from runtime.errors import ConfigError
-from runtime.storable import clean_text, storable
+from runtime.jsondata import clean_text, coerce_json
 
 logger = logging.getLogger(__name__)
 
@@ -39,17 +40,17 @@ async def run_next() -> bool:
     if (rerun := await database.run(_claim)) is None:
         return False
     done: list[ComparedTurn] = []
-    work = asyncio.create_task(_rehearse(rerun, done))
+    work = asyncio.create_task(_replay(rerun, done))
     try:
         while True:
             await asyncio.wait([work], timeout=min(SWEEP_SECONDS, settings.AGENTSITE_LEASE_SECONDS / 3))
             if work.done():
                 break
-            if not await leases.patiently(_save, rerun, {"turns_done": len(done)}):
+            if not await leases.retry_on_outage(_save, rerun, {"turns_done": len(done)}):
                 return True  # it was stopped, or its session deleted
     finally:
         work.cancel()
-    await leases.patiently(_save, rerun, _outcome(done, work.exception()))
+    await leases.retry_on_outage(_save, rerun, _outcome(done, work.exception()))
     return True
 
 
@@ -74,13 +75,13 @@ def _lease_end() -> Any:
     return Now() + timedelta(seconds=settings.AGENTSITE_LEASE_SECONDS)
 
 
-async def _rehearse(rerun: Rerun, done: list[ComparedTurn]) -> None:
-    rehearsal = await leases.patiently(_prepare, rerun)
-    async for turn in rehearsal.turns(rerun.turn_limit):
+async def _replay(rerun: Rerun, done: list[ComparedTurn]) -> None:
+    replay = await leases.retry_on_outage(_prepare, rerun)
+    async for turn in replay.turns(rerun.turn_limit):
         done.append(turn)
 
 
-def _prepare(rerun: Rerun) -> Rehearsal:
+def _prepare(rerun: Rerun) -> Replay:
     if rerun.attempts > MAX_ATTEMPTS:
         raise Unusable(f"Its worker stopped {MAX_ATTEMPTS} times, so it was not started again.")
     if rerun.model_name and not rerun.model:
@@ -92,11 +93,11 @@ def _prepare(rerun: Rerun) -> Rehearsal:
         agent=rerun.agent,
     )
     recording = Recording.read(export(rerun.session))
-    return Rehearsal(recording, app, ignore_wording=rerun.ignore_wording, files=DjangoArtifactStore())
+    return Replay(recording, app, ignore_wording=rerun.ignore_wording, files=DjangoArtifactStore())
 
 
 def _outcome(turns: list[ComparedTurn], error: BaseException | None) -> dict[str, Any]:
-    fields = {"turns_done": len(turns), "result": storable([_shortened(turn) for turn in turns])}
+    fields = {"turns_done": len(turns), "result": coerce_json([_shortened(turn) for turn in turns])}
     if error is None:
         return fields | {"status": Status.DIFFERS if any(t.first_difference for t in turns) else Status.SAME}
     if not isinstance(error, ConfigError):
@@ -108,8 +109,8 @@ def _shortened(turn: ComparedTurn) -> ComparedTurn:
     def cut(text: str) -> str:
         return text if len(text) <= KEPT_CHARS else f"{text[:KEPT_CHARS]}…"
 
-    def short(deed: Deed | None) -> Deed | None:
-        return deed and replace(deed, text=cut(deed.text), result=cut(deed.result))
+    def short(item: ReplayItem | None) -> ReplayItem | None:
+        return item and replace(item, text=cut(item.text), result=cut(item.result))
 
     pairs = [Pair(short(pair.recorded), short(pair.rerun), pair.same) for pair in turn.pairs]
     return replace(turn, message=cut(turn.message), pairs=pairs)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runtime.errors import UnsavableState
+from runtime.jsondata import MAX_DEPTH, clean_text, coerce_json, require_json
 from runtime.parts import FunctionCall
-from runtime.storable import MAX_DEPTH, clean_text, savable, storable
 
 MAX_ARGUMENT_DEPTH = 32
 
@@ -71,7 +71,9 @@ class CallAssembler:
                     clean_text(draft.name),
                     args or {},
                     raw_args=clean_text(raw) if args is None else None,
-                    extra={"extra_content": storable(draft.extra_content)} if draft.extra_content else None,
+                    extra={"extra_content": coerce_json(draft.extra_content)}
+                    if draft.extra_content
+                    else None,
                 )
             )
         return calls
@@ -79,7 +81,7 @@ class CallAssembler:
 
 def _parse(raw: str) -> dict[str, Any] | None:
     try:
-        args = savable(json.loads(raw), "arguments", depth=MAX_DEPTH - MAX_ARGUMENT_DEPTH)
+        args = require_json(json.loads(raw), "arguments", depth=MAX_DEPTH - MAX_ARGUMENT_DEPTH)
     except (ValueError, RecursionError, UnsavableState):
         return None
     return args if isinstance(args, dict) else None

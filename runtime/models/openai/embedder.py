@@ -6,11 +6,11 @@ from contextlib import closing
 
 import httpx
 
+from runtime.jsondata import clean_text, to_json
 from runtime.models.openai.endpoint import Backoff, Endpoint, reading
 from runtime.models.openai.faults import Fault, Setting
 from runtime.models.openai.profiles import Profile
 from runtime.models.openai.stall import StallGuard
-from runtime.storable import clean_text, to_json
 
 
 class OpenAIEmbedder:

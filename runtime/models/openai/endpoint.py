@@ -12,10 +12,10 @@ from dataclasses import dataclass
 import httpx
 
 from runtime.errors import ConfigError, ContextOverflow, ModelError
+from runtime.jsondata import clean_text
 from runtime.models.openai.connections import NETWORK_ERRORS, shared_transport
 from runtime.models.openai.faults import Fault, Setting, http_fault
 from runtime.models.openai.profiles import PLACEHOLDER, PROFILES, Profile, profile_for
-from runtime.storable import clean_text
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import httpx
 
-from runtime.storable import to_json
+from runtime.jsondata import to_json
 
 Setting = Literal["base_url", "api_key", "model"]
 

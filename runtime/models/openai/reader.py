@@ -3,11 +3,11 @@
 import json
 from typing import Any
 
+from runtime.jsondata import clean_text, coerce_json, to_json
 from runtime.models.base import FinishReason, ModelRequest, ModelResponse, Piece, Usage, estimate_tokens
 from runtime.models.openai.calls import CallAssembler
 from runtime.models.openai.faults import Fault, reported_fault
 from runtime.parts import FunctionCall, Part, Text, Thought
-from runtime.storable import clean_text, storable, to_json
 
 MAX_REPLY_CHARACTERS = 200_000_000  # of frames: about 600,000 tokens
 FINISH_REASONS: dict[str, FinishReason] = {
@@ -153,7 +153,7 @@ class ReplyReader:
         calls = self._calls.finish(cut_short=reason != "stop" or not self.finish_reason)
         if not (text.strip() or thought or calls):
             self._judge_empty(reason)
-        extra = {"reasoning_details": storable(self._details)} if self._details else None
+        extra = {"reasoning_details": coerce_json(self._details)} if self._details else None
         parts: list[Part] = [Thought(thought, extra)] if thought or extra else []
         parts += [Text(text), *calls] if text else calls
         return ModelResponse(parts, reason, self._usage or _estimate(request, thought + text, calls))

@@ -6,10 +6,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from runtime.jsondata import clean_text, digest, to_json
 from runtime.models.base import GenerationSettings, Message, ModelRequest
 from runtime.models.openai.profiles import Profile
 from runtime.parts import File, FunctionCall, FunctionResponse, Text, Thought
-from runtime.storable import clean_text, digest, to_json
 
 SETTINGS = [field.name for field in dataclasses.fields(GenerationSettings)]
 SCHEMA_INSTRUCTION = "Your final answer must be one JSON object, and nothing else, that follows this schema:"

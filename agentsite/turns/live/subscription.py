@@ -16,8 +16,9 @@ from itertools import islice
 
 from agentsite.ledger import database, locking, log
 from agentsite.ledger import models as rows
-from agentsite.turns import broadcast, loop
-from agentsite.turns.broadcast import Message
+from agentsite.turns import loop
+from agentsite.turns.live import broadcast
+from agentsite.turns.live.broadcast import Message
 from runtime.events import Event
 
 POLL_SECONDS = 1.0  # how soon a lost last message is noticed

@@ -15,13 +15,13 @@ from agentsite.chat.live.draft import Draft
 from agentsite.ledger import models as rows
 from agentsite.rendering import swaps, transcript
 from agentsite.rendering.cards import Card
-from agentsite.turns.following import Piece
+from agentsite.turns.live.subscription import Piece
 from agentsite.turns.status import status_of
 from runtime.calls import ToolCall
 from runtime.events import Event
 
 
-class Mirror:
+class PageUpdater:
     def __init__(self, session: rows.Session, after: int, language: str) -> None:
         self._session_id = session.pk
         self._cursor = after

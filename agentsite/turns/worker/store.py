@@ -10,11 +10,11 @@ from django.dispatch import Signal
 from agentsite.ledger import approvals, calls, checkpoints, locking, log, state, steps
 from agentsite.ledger import models as rows
 from agentsite.ledger.stores import DjangoCheckpointStore, DjangoSessionStore
-from agentsite.turns import leases
-from agentsite.turns.announcer import Announcer
-from agentsite.turns.log_cache import CachedLog
-from agentsite.turns.shortcut import Shortcut
-from agentsite.turns.stored_inbox import Reading, StoredInbox
+from agentsite.turns.live.publisher import Publisher
+from agentsite.turns.worker import leases
+from agentsite.turns.worker.inbox import Reading, StoredInbox
+from agentsite.turns.worker.log_cache import CachedLog
+from agentsite.turns.worker.shortcut import Shortcut
 from runtime.calls import LateResult, ToolCall
 from runtime.checkpoint import Checkpoint, SessionKey
 from runtime.errors import InboxChanged
@@ -22,7 +22,7 @@ from runtime.events import Event
 from runtime.stores.checkpoints import CheckpointStore
 from runtime.stores.sessions import Session, Step
 
-#: Sent on the event loop after each step, so receivers must be quick. Arguments: `held` and `step`.
+#: Sent on the event loop after each step, so receivers must be quick. Arguments: `store` and `step`.
 committed = Signal()
 
 #: The row, the state patches that others have logged meanwhile, and the step's own events.
@@ -60,16 +60,16 @@ class _LoadedCheckpoint(DjangoCheckpointStore):
         return self.latest
 
 
-class HeldSession(DjangoSessionStore):
+class LeasedSessionStore(DjangoSessionStore):
     checkpoints: _LoadedCheckpoint
 
     def __init__(self, lease: leases.Lease, reading: Reading, cached: CachedLog, contents: Contents) -> None:
         self.lease = lease
         self.log = cached
         self.inbox = StoredInbox(lease, reading)
-        self.announcer = Announcer(reading.row)
+        self.publisher = Publisher(reading.row)
         self.checkpoints = _LoadedCheckpoint()
-        self.tariff = log.FREE
+        self.pricing = log.FREE
         self.key = reading.row.key
         self.checkpoint_id = reading.row.checkpoint_id or f"session_{lease.session_id}"
         self.takeovers = reading.row.takeovers
@@ -78,7 +78,7 @@ class HeldSession(DjangoSessionStore):
         self._shortcut: Shortcut | None = Shortcut(reading.row)
 
     async def get(self, key: SessionKey) -> Session:
-        contents, self._unread = self._unread or await leases.patiently(self._read), None
+        contents, self._unread = self._unread or await leases.retry_on_outage(self._read), None
         self._extend_log(contents.bodies)
         self.checkpoints.latest = contents.checkpoint and replace(contents.checkpoint, session=self.key)
         self._session = Session(
@@ -89,24 +89,24 @@ class HeldSession(DjangoSessionStore):
     async def commit(self, step: Step, checkpoints: CheckpointStore) -> None:
         step = replace(step, setups={key: step.setups[key] for key in step.setups.keys() - self.log.setups})
         known, heard = len(self.log.events), self.inbox.row.inbox_version
-        self.tariff = replace(self.tariff, budgeted=self.inbox.row.budgeted)  # one may be made mid-turn
+        self.pricing = replace(self.pricing, budgeted=self.inbox.row.budgeted)  # one may be made mid-turn
         try:
-            row, patches, bodies = await leases.patiently(self._write, step, known, heard)
+            row, patches, bodies = await leases.retry_on_outage(self._write, step, known, heard)
         except InboxChanged:
-            self.inbox.nudge()
+            self.inbox.notify()
             raise
         for patch in self._extend_log(patches):
             self._session.state |= copy.deepcopy(patch.actions.state_delta)
         self.log.count(bodies)
         self.log.setups.update(step.setups)
         self.takeovers = row.takeovers
-        self.announcer.step(row, step.events, bodies)
-        committed.send_robust(None, held=self, step=step)
+        self.publisher.step(row, step.events, bodies)
+        committed.send_robust(None, store=self, step=step)
         if row.inbox_version != self.inbox.row.inbox_version:
-            self.inbox.nudge()
+            self.inbox.notify()
 
     async def note_late_result(self, key: SessionKey, call_id: str, late: LateResult) -> None:
-        await leases.patiently(calls.note_late_result, self.lease.session_id, call_id, late)
+        await leases.retry_on_outage(calls.note_late_result, self.lease.session_id, call_id, late)
 
     def ensure_owner(self) -> None:
         self.lease.check_deadline()
@@ -125,7 +125,7 @@ class HeldSession(DjangoSessionStore):
 
     def _write(self, step: Step, known: int, heard: int) -> Written:
         shortcut, self._shortcut = self._shortcut, None
-        if shortcut and (done := shortcut.commit(step, self.tariff, known, heard)):
+        if shortcut and (done := shortcut.commit(step, self.pricing, known, heard)):
             written: Written = done[0], [], [event.body for event in done[1]]
         else:
             written = self._write_under_lock(step, known, heard)
@@ -144,7 +144,7 @@ class HeldSession(DjangoSessionStore):
             approvals.check_covers(row, step.starting)
         patches = log.bodies(row.pk, after=known, through=row.last_seq)
         steps.use_up_inbox(row, step)
-        return row, patches, [event.body for event in steps.write(row, step, self.tariff)]
+        return row, patches, [event.body for event in steps.write(row, step, self.pricing)]
 
     def _recall(self, row: rows.Session, step: Step, known: int) -> tuple[list[str], list[str]]:
         before = step.events[0].seq - 1 if step.events else row.last_seq

@@ -51,7 +51,7 @@ def length() -> timedelta:
     return timedelta(seconds=settings.AGENTSITE_LEASE_SECONDS)
 
 
-async def patiently(job: Callable[..., T], *args: Any) -> T:
+async def retry_on_outage(job: Callable[..., T], *args: Any) -> T:
     """Run a job that is safe to repeat, until the database answers."""
     give_up_at = time.monotonic() + PATIENCE_SECONDS
     while True:

@@ -12,17 +12,18 @@ from django.db import DatabaseError, connection
 from django.db.models.functions import Now
 
 from agentsite.ledger import models as rows
-from agentsite.turns import leases, loop
-from agentsite.turns.held import HeldSession
+from agentsite.turns import loop
 from agentsite.turns.models import HEARTBEAT, Worker
+from agentsite.turns.worker import leases
+from agentsite.turns.worker.store import LeasedSessionStore
 
 logger = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.5  # also how late a stop is heard when its nudge was lost
 
 
-class Keeper(threading.Thread):
-    def __init__(self, holder: str, held: Mapping[int, HeldSession]) -> None:
+class LeaseRenewer(threading.Thread):
+    def __init__(self, holder: str, held: Mapping[int, LeasedSessionStore]) -> None:
         super().__init__(name="leases", daemon=True)
         self._holder = holder
         self._held = held
@@ -49,7 +50,7 @@ class Keeper(threading.Thread):
             Worker.objects.filter(name=self._holder).delete()
         connection.close()
 
-    def _tick(self, held: dict[int, HeldSession]) -> None:
+    def _tick(self, held: dict[int, LeasedSessionStore]) -> None:
         if held:
             leases.renew(self._holder, held.keys())
             self._compare(held)
@@ -59,7 +60,7 @@ class Keeper(threading.Thread):
                 Worker.objects.filter(seen_at__lt=Now() - timedelta(hours=1)).delete()
                 Worker.objects.create(name=self._holder, seen_at=Now(), turns=len(held))
 
-    def _compare(self, held: dict[int, HeldSession]) -> None:
+    def _compare(self, held: dict[int, LeasedSessionStore]) -> None:
         """Move local deadlines on, and wake the turns that have missed news or lost their lease."""
         asked_at = time.monotonic()
         ours = rows.Session.objects.filter(pk__in=held, lease_holder=self._holder).annotate(clock=Now())
@@ -69,7 +70,7 @@ class Keeper(threading.Thread):
                 session = held.pop(session_id)
                 session.lease.deadline = asked_at + (until - now).total_seconds()
                 if inbox_version > session.inbox.row.inbox_version:
-                    loop.call(session.inbox.nudge)
+                    loop.call(session.inbox.notify)
         for lost in held.values():
             lost.lease.deadline = 0
-            loop.call(lost.inbox.nudge)
+            loop.call(lost.inbox.notify)

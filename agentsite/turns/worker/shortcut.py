@@ -23,7 +23,7 @@ class Shortcut:
         self._seen_at = time.monotonic()
 
     def commit(
-        self, step: Step, tariff: log.Tariff, known: int, heard: int
+        self, step: Step, pricing: log.Pricing, known: int, heard: int
     ) -> tuple[rows.Session, list[rows.Event]] | None:
         """None if nothing was written. Call it once only: it changes its row either way."""
         row = self._row
@@ -32,13 +32,13 @@ class Shortcut:
             heard,
             step.checkpoint.revision,
         )
-        if not (up_to_date and steps.stays_in_its_session(step, tariff)):
+        if not (up_to_date and steps.stays_in_its_session(step, pricing)):
             return None
         unchanged = _unchanged.statement(row.pk, row.version, row.lease_number)
         row.now += timedelta(seconds=time.monotonic() - self._seen_at)
         with (batch := prepared.Batch()).collecting():
             steps.use_up_inbox(row, step)
-            events = steps.write(row, step, tariff)
+            events = steps.write(row, step, pricing)
         return (row, events) if batch.commit_if(unchanged) else None
 
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from agentsite.ledger import models as rows
-from agentsite.turns import broadcast, loop
+from agentsite.turns import loop
+from agentsite.turns.live import broadcast
 from runtime.events import Event
 
 # Pieces wait for the next round, and rounds grow longer with the number of replies in them.
@@ -33,7 +34,7 @@ class _Stream:
 
 @dataclass(eq=False)
 class _Draft:
-    announcer: "Announcer"
+    publisher: "Publisher"
     first: Event
     attempt: int = 0  # rises when the model starts the reply again
     text: _Stream = field(default_factory=_Stream)
@@ -42,7 +43,7 @@ class _Draft:
     def send(self, *, whole: bool = False) -> None:
         _waiting.discard(self)
         first = self.first
-        self.announcer.send(
+        self.publisher.send(
             "piece",
             id=first.id,
             origin=[first.invocation_id, first.author, first.run_path, first.branch, first.parent_call_id],
@@ -56,7 +57,7 @@ _waiting: set[_Draft] = set()
 _rounds: asyncio.Task[None] | None = None
 
 
-class Announcer:
+class Publisher:
     """One for each lease, whose number lets followers tell a fenced worker's messages from the holder's."""
 
     def __init__(self, session: rows.Session) -> None:

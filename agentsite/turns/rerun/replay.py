@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 
 from agentsite.catalog.building import LoadedApp
-from agentsite.turns.rerun.comparison import ComparedTurn, compare, deeds_of
+from agentsite.turns.rerun.comparison import ComparedTurn, compare, items_of
 from agentsite.turns.rerun.playback import Playback
 from agentsite.turns.rerun.recording import RecordedTurn, Recording, Unusable
 from runtime import Runner
@@ -33,7 +33,7 @@ class _Scratch(InMemoryArtifactStore):
         return sorted({*await super().list(key), *await self._files.list(key)})
 
 
-class Rehearsal:
+class Replay:
     def __init__(
         self,
         recording: Recording,
@@ -63,8 +63,8 @@ class Rehearsal:
                 continue
             playback = Playback(turn)
             events = await self._run(turn, playback)
-            deeds = deeds_of(events, playback.unrecorded)
-            pairs = compare(deeds_of(turn.events), deeds, ignore_wording=self._ignore_wording)
+            items = items_of(events, playback.unrecorded)
+            pairs = compare(items_of(turn.events), items, ignore_wording=self._ignore_wording)
             tokens = sum(event.usage.total_tokens for event in events if event.usage)
             yield ComparedTurn(turn.number, message, pairs=pairs, tokens=tokens)
 

@@ -10,12 +10,11 @@ from django.conf import settings
 
 from agentsite.catalog import building
 from agentsite.ledger import database
-from agentsite.ledger.log import Tariff
+from agentsite.ledger.log import Pricing
 from agentsite.ledger.stores import DjangoArtifactStore, DjangoMemoryStore
-from agentsite.turns import leases
-from agentsite.turns.held import HeldSession
-from runtime import Agent, AgentError, Callbacks, Plugin, Runner, TurnLoop
-from runtime.engine import moves
+from agentsite.turns.worker import leases
+from agentsite.turns.worker.store import LeasedSessionStore
+from runtime import Agent, AgentError, Callbacks, Plugin, Runner, TurnLoop, scheduler
 from runtime.plugins.attachments import Attachments
 
 T = TypeVar("T")
@@ -46,9 +45,9 @@ class _TurnLabel:
 
 
 class SessionRun:
-    def __init__(self, held: HeldSession) -> None:
+    def __init__(self, store: LeasedSessionStore) -> None:
         self.turn_label = _TurnLabel()
-        self._held = held
+        self._store = store
         self._app: building.LoadedApp | None = None
         self._loop: TurnLoop | None = None
         self._leaving = False
@@ -59,54 +58,54 @@ class SessionRun:
             self._loop.hand_over(settings.AGENTSITE_SHUTDOWN_SECONDS)
 
     async def finish(self) -> None:
-        held = self._held
+        store = self._store
         while True:
             turn_loop = await self._current_loop()
             if self._leaving:
-                await leases.patiently(leases.hand_over, held.lease)
+                await leases.retry_on_outage(leases.hand_over, store.lease)
                 return
-            heard = held.inbox.row.inbox_version
+            heard = store.inbox.row.inbox_version
             if await turn_loop.run_next() or self._leaving:
                 continue
-            if await leases.patiently(leases.release, held.lease, heard, self._next_wake(turn_loop)):
+            if await leases.retry_on_outage(leases.release, store.lease, heard, self._next_wake(turn_loop)):
                 return
-            held.inbox.nudge()
+            store.inbox.notify()
 
     def _next_wake(self, turn_loop: TurnLoop) -> datetime | None:
-        if hold := self._held.inbox.hold:
+        if hold := self._store.inbox.hold:
             return hold.until
-        expiry = moves.next_expiry(turn_loop.checkpoint)
+        expiry = scheduler.next_expiry(turn_loop.checkpoint)
         return None if expiry is None else datetime.fromtimestamp(expiry, UTC)
 
     async def _current_loop(self) -> TurnLoop:
         """Each turn runs the app as it is when that turn starts."""
-        held, inbox = self._held, self._held.inbox
+        store, inbox = self._store, self._store.inbox
         await inbox.read()
         row, app, inbox.failure = inbox.row, None, None
         try:
-            app = building.cached(row.app) or await leases.patiently(building.load, row.app)
+            app = building.cached(row.app) or await leases.retry_on_outage(building.load, row.app)
         except building.BrokenApp as error:
             inbox.failure = error
-        if held.takeovers > leases.MAX_TAKEOVERS:
+        if store.takeovers > leases.MAX_TAKEOVERS:
             inbox.failure = Crashing(
-                f"This turn's worker died {held.takeovers} times in a row, so it was not taken up again."
+                f"This turn's worker died {store.takeovers} times in a row, so it was not taken up again."
             )
         if self._loop is None or app is not self._app:
-            held.tariff = Tariff(app.model.name, app.prices) if app else Tariff()
+            store.pricing = Pricing(app.model.name, app.prices) if app else Pricing()
             self._app = app
             self._loop = self.turn_label.loop = self._new_loop(app)
         return self._loop
 
     def _new_loop(self, app: building.LoadedApp | None) -> TurnLoop:
-        held = self._held
+        store = self._store
         guard = Callbacks(before_model=self._look_at_budgets)
         runner = Runner(
-            app_name=held.key.app_name,
+            app_name=store.key.app_name,
             agent=app.agent if app else Agent("agent"),  # it never runs: it only signs the failure
             model=app.model if app else None,
             plugins=[guard, *site_plugins, *(app.plugins if app else ())],
             language=app.language if app else None,
-            session_store=held,
+            session_store=store,
             artifact_store=DjangoArtifactStore(),
             memory_store=DjangoMemoryStore(app.embedder if app else None),
             streaming=True,
@@ -114,17 +113,17 @@ class SessionRun:
         )
         return TurnLoop(
             runner,
-            held.key.user_id,
-            held.key.session_id,
-            on_event=held.announcer.piece,
-            inbox=held.inbox,
+            store.key.user_id,
+            store.key.session_id,
+            on_event=store.publisher.piece,
+            inbox=store.inbox,
             unfinished="resume",
-            checkpoint_id=held.checkpoint_id,
+            checkpoint_id=store.checkpoint_id,
         )
 
     async def _look_at_budgets(self, *_: object) -> None:
         """Other sessions spend from them too, so only the database knows what is left."""
         assert self._loop
-        if self._held.inbox.row.budgeted:
-            self._held.inbox.nudge()
+        if self._store.inbox.row.budgeted:
+            self._store.inbox.notify()
             await self._loop.look()

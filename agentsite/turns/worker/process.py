@@ -17,12 +17,14 @@ from django.dispatch import receiver
 
 from agentsite import lifecycle, logs
 from agentsite.ledger import database
-from agentsite.turns import broadcast, leases, loop
-from agentsite.turns.held import Contents, HeldSession
-from agentsite.turns.keeper import Keeper
-from agentsite.turns.log_cache import CachedLog, LogCache
-from agentsite.turns.running import SessionRun
-from agentsite.turns.stored_inbox import Reading
+from agentsite.turns import loop
+from agentsite.turns.live import broadcast
+from agentsite.turns.worker import leases
+from agentsite.turns.worker.inbox import Reading
+from agentsite.turns.worker.log_cache import CachedLog, LogCache
+from agentsite.turns.worker.renewer import LeaseRenewer
+from agentsite.turns.worker.session_run import SessionRun
+from agentsite.turns.worker.store import Contents, LeasedSessionStore
 from runtime.errors import SessionNotFound
 
 logger = logging.getLogger(__name__)
@@ -35,10 +37,10 @@ class Worker:
         host = re.sub(r"[^\w.-]", "-", socket.gethostname(), flags=re.ASCII)[:50]
         self.name = f"{host}-{os.getpid()}-{secrets.token_hex(3)}"
         self._wanted: dict[int, bool] = {}  # the sessions in hand, and whether to try each again afterwards
-        self._held: dict[int, HeldSession] = {}
+        self._held: dict[int, LeasedSessionStore] = {}
         self._runs: dict[int, SessionRun] = {}
         self._logs = LogCache()
-        self._keeper = Keeper(self.name, self._held)
+        self._renewer = LeaseRenewer(self.name, self._held)
         self._suspect: int | None = None
         self._suspect_lock = threading.Lock()
         self._backlog = False
@@ -47,7 +49,7 @@ class Worker:
 
     async def start(self) -> None:
         self._serving = True
-        self._keeper.start()
+        self._renewer.start()
         await broadcast.listen(broadcast.worker_group(self.name), self._hear)
         loop.spawn(self._sweep())
 
@@ -60,7 +62,7 @@ class Worker:
             async with asyncio.timeout(settings.AGENTSITE_SHUTDOWN_SECONDS + 5):
                 while self._wanted:
                     await asyncio.sleep(0.02)
-        await asyncio.to_thread(self._keeper.stop)
+        await asyncio.to_thread(self._renewer.stop)
 
     async def attend(self, session_id: int) -> None:
         """Run the session if it is due and free. If this worker cannot now, a later sweep finds it."""
@@ -89,7 +91,7 @@ class Worker:
     async def _claim_and_run(self, session_id: int) -> None:
         if (claimed := await database.run(self._claim, session_id)) is None:
             return
-        held = self._held[session_id] = HeldSession(*claimed)
+        held = self._held[session_id] = LeasedSessionStore(*claimed)
         run = self._runs[session_id] = SessionRun(held)
         if not self._serving:
             run.hand_over()
@@ -98,7 +100,7 @@ class Worker:
                 await run.finish()
             self._logs.put(held.inbox.row, held.log)
         finally:
-            held.announcer.close()
+            held.publisher.close()
             del self._held[session_id], self._runs[session_id]
             if self._backlog:
                 self._room_made.set()
@@ -120,7 +122,7 @@ class Worker:
 
     def _hear(self, message: broadcast.Message) -> None:
         if held := self._held.get(message["session"]):
-            (held.announcer.repeat_drafts if message["type"] == "drafts" else held.inbox.nudge)()
+            (held.publisher.repeat_drafts if message["type"] == "drafts" else held.inbox.notify)()
 
     async def _sweep(self) -> None:
         while self._serving:

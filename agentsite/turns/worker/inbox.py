@@ -10,9 +10,9 @@ from django.db import transaction
 
 from agentsite.ledger import inbox, locking
 from agentsite.ledger import models as rows
-from agentsite.turns import leases
 from agentsite.turns.holds import Hold, hold_on
-from runtime.inbox import Inbox, Item, Mail
+from agentsite.turns.worker import leases
+from runtime.inbox import Inbox, InboxSnapshot, Item
 
 
 @dataclass(slots=True)
@@ -49,16 +49,16 @@ class StoredInbox(Inbox):
     def hold(self) -> Hold | None:
         return self._reading.hold
 
-    def nudge(self) -> None:
+    def notify(self) -> None:
         self._stale = True
         self.changed.set()
 
-    async def read(self) -> Mail:
+    async def read(self) -> InboxSnapshot:
         async with self._lock:
             if self._stale:
                 await self._read_again()
         reading = self._reading
-        return Mail(
+        return InboxSnapshot(
             items=[item for item in reading.items if item.id not in self._used],
             hold=reading.hold.cancel if reading.hold else None,
             failure=self.failure,
@@ -66,7 +66,7 @@ class StoredInbox(Inbox):
         )
 
     async def discard(self, ids: Sequence[str]) -> None:
-        await leases.patiently(self._remove, list(ids))
+        await leases.retry_on_outage(self._remove, list(ids))
         self.used(ids)
 
     def used(self, ids: Sequence[str]) -> None:
@@ -75,7 +75,7 @@ class StoredInbox(Inbox):
     async def _read_again(self) -> None:
         self._stale, gone = False, set(self._used)
         try:
-            self._reading = await leases.patiently(self._fetch)
+            self._reading = await leases.retry_on_outage(self._fetch)
         except BaseException:
             self._stale = True
             raise

@@ -27,7 +27,7 @@ def clean_text(text: str) -> str:
     return text.replace("\0", "\ufffd")
 
 
-def storable(value: object, within: tuple[int, ...] = ()) -> Any:
+def coerce_json(value: object, within: tuple[int, ...] = ()) -> Any:
     """The nearest JSON to any value. It never fails: a tool that has run must get a result."""
     match value:
         case str():
@@ -45,32 +45,32 @@ def storable(value: object, within: tuple[int, ...] = ()) -> Any:
     within = (*within, id(value))
     try:
         if isinstance(value, Mapping):
-            return {clean_text(str(key)): storable(item, within) for key, item in value.items()}
+            return {clean_text(str(key)): coerce_json(item, within) for key, item in value.items()}
         if isinstance(value, list | tuple | set | frozenset):
-            return [storable(item, within) for item in value]
-        return storable(to_jsonable_python(value, fallback=str, bytes_mode="base64"), within)
+            return [coerce_json(item, within) for item in value]
+        return coerce_json(to_jsonable_python(value, fallback=str, bytes_mode="base64"), within)
     except Exception:
         return f"(a {type(value).__name__} that cannot be shown)"
 
 
-def savable(value: object, field: str, depth: int = 0) -> Any:
-    """A JSON copy of state. Unlike `storable` it refuses what JSON cannot hold, naming the field."""
+def require_json(value: object, field: str, depth: int = 0) -> Any:
+    """A JSON copy of state. Unlike `coerce_json` it refuses what JSON cannot hold, naming the field."""
     if depth > MAX_DEPTH:
         raise UnsavableState(f"{field} cannot be saved: it is nested more than {MAX_DEPTH} levels deep.")
     match value:
         case float() if not math.isfinite(value):
             raise UnsavableState(f"{field} cannot be saved: JSON has no {value}.")
         case None | str() | int() | float():
-            return storable(value)
+            return coerce_json(value)
         case Mapping():
             for key in value:
                 if not isinstance(key, str):
                     raise UnsavableState(f"{field} cannot be saved: its key {key!r} is not a string.")
-            return {clean_text(k): savable(item, f"{field}.{k}", depth + 1) for k, item in value.items()}
+            return {clean_text(k): require_json(item, f"{field}.{k}", depth + 1) for k, item in value.items()}
         case list() | tuple():
-            return [savable(item, f"{field}[{index}]", depth + 1) for index, item in enumerate(value)]
+            return [require_json(item, f"{field}[{index}]", depth + 1) for index, item in enumerate(value)]
         case _ if isinstance(value, BaseModel) or _is_record(value):
-            return savable(_dump(value, field, depth), field, depth + 1)
+            return require_json(_dump(value, field, depth), field, depth + 1)
     raise UnsavableState(f"{field} cannot be saved: a {type(value).__name__} is not JSON.")
 
 
@@ -91,7 +91,7 @@ def _dump(record: Any, field: str, depth: int) -> Any:
             try:
                 to_jsonable_python(member)
             except PydanticSerializationError:
-                savable(member, f"{field}.{name}", depth + 1)
+                require_json(member, f"{field}.{name}", depth + 1)
         raise UnsavableState(f"{field} cannot be saved: {error}") from error
 
 

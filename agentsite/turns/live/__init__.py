@@ -1,0 +1,1 @@
+"""Publishes what a turn does, and lets pages and API clients subscribe to it."""

@@ -1,0 +1,1 @@
+"""Runs leased sessions: claims them, renews their leases, and commits their steps."""
