@@ -8,7 +8,7 @@ from runtime.agents.parallel import ParallelAgent
 from runtime.agents.sequential import SequentialAgent
 from runtime.cancel import CancelHandle
 from runtime.context import Context
-from runtime.errors import AgentError, OutcomeUnknown
+from runtime.errors import AgentError, OutcomeUnknown, ToolError
 from runtime.events import Actions, Error, Event
 from runtime.interrupts import Approval, Decision, Interrupt, Settlement
 from runtime.models.base import GenerationSettings
@@ -49,6 +49,7 @@ __all__ = [
     "Settlement",
     "Text",
     "ToolContext",
+    "ToolError",
     "TurnLoop",
     "set_language",
     "tool",

@@ -33,10 +33,12 @@ class ToolCall:
     effect: Effect = "write"
     schema: str = ""  # digest of the schema that `args` passed
     approval_id: str | None = None
+    edits: int = 0  # how often an approver has replaced `args`
     attempts: int = 0
     started_at: float | None = None
     finished_at: float | None = None
     settlement: Settlement | None = None
+    traceback: str = ""  # of the exception that it failed with; for staff, never for the model or the user
 
     # Held here only until the round's event is written.
     result: Any = None
@@ -57,7 +59,7 @@ class ToolCall:
     def unsettled(self) -> bool:
         """It may have changed the world, and nobody has said whether it did."""
         undecided = self.settlement is None or self.settlement.verdict == "retry"
-        return self.status == "unknown" and self.effect == "write" and undecided
+        return self.status == "unknown" and self.effect != "read" and undecided
 
     def finish(self, status: ResultStatus, result: Any) -> None:
         self.status, self.finished_at = status, time.time()
@@ -65,7 +67,8 @@ class ToolCall:
 
     def response(self) -> FunctionResponse:
         assert self.status in ("ok", "error", "not_run", "unknown")
-        return FunctionResponse(self.id, self.tool, self.result, self.status, self.note)
+        edited_args = self.args if self.edits else None
+        return FunctionResponse(self.id, self.tool, self.result, self.status, self.note, edited_args)
 
     def as_stored(self) -> "ToolCall":
         """A copy to commit. Once the log holds its result, its row need not."""

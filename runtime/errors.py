@@ -1,5 +1,8 @@
 """Everything the runtime raises on purpose."""
 
+from collections.abc import Mapping
+from typing import Any
+
 
 class AgentError(Exception):
     """The root of the tree. One that ends a turn gives the error event its `kind`."""
@@ -29,10 +32,6 @@ class LimitExceeded(AgentError):
     kind = "limit"
 
 
-class TurnTimeout(AgentError):
-    kind = "timeout"
-
-
 class ModelError(AgentError):
     """The model gave no usable reply. The message is fit to show to a user."""
 
@@ -49,6 +48,10 @@ class ContextOverflow(ModelError):
 
 class InvalidArguments(AgentError, ValueError):
     """Arguments do not fit a tool's schema."""
+
+
+class ToolError(AgentError):
+    """Raise this from a tool to say that it failed and nothing took effect. The model gets the message."""
 
 
 class OutcomeUnknown(AgentError):
@@ -87,6 +90,14 @@ class CheckpointConflict(ResumeError):
 
 class InboxChanged(AgentError):
     """A store refused a guarded step, because the inbox holds something the loop has not read."""
+
+
+class StateChanged(AgentError):
+    """A store refused a step, because a state key no longer holds what the step expected."""
+
+    def __init__(self, current: Mapping[str, Any]) -> None:
+        super().__init__(f"Another writer has changed {', '.join(current)}.")
+        self.current = current  # each such key's stored value, or MISSING
 
 
 class PluginCloseError(AgentError):

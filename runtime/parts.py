@@ -47,6 +47,7 @@ class FunctionResponse:
     response: Any = None
     status: ResultStatus = "ok"
     note: str = ""  # something the model must know beside the result, such as an edit by the approver
+    edited_args: dict[str, Any] | None = None  # what an approver put in place of the call's arguments
     kind: Literal["response"] = field(default="response", kw_only=True, repr=False)
 
     @property

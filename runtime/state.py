@@ -3,12 +3,20 @@
 import copy
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, MutableMapping
+from enum import Enum
 from typing import Any, Literal
 
 from runtime.errors import UnsavableState
 from runtime.jsondata import require_json
 
 Scope = Literal["app", "user", "temp", "session"]
+
+
+class _Missing(Enum):
+    MISSING = "missing"
+
+
+MISSING = _Missing.MISSING  # in place of the value of a key that is not set
 
 TEMP = "temp:"
 _PREFIXES: dict[str, Scope] = {"app": "app", "user": "user", "temp": "temp"}

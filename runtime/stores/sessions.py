@@ -1,20 +1,23 @@
 """Where sessions are kept: their state, their log and their tool calls."""
 
+import asyncio
 import copy
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from runtime.calls import LateResult, ToolCall
 from runtime.checkpoint import Checkpoint, SessionKey
-from runtime.errors import ResumeError, SessionExists, SessionNotFound
+from runtime.errors import ResumeError, SessionExists, SessionNotFound, StateChanged
 from runtime.events import Event
 from runtime.interrupts import Interrupt, Settlement
 from runtime.jsondata import require_json
-from runtime.state import in_scope
+from runtime.operations import Operation
+from runtime.state import MISSING, in_scope, scope_of
 from runtime.stores.checkpoints import CheckpointStore, InMemoryCheckpointStore
 
 Closure = Literal["answered", "expired", "withdrawn"]
@@ -29,6 +32,7 @@ class Session:
     checkpoint_id: str | None = None  # of its latest turn
     updated_at: float = field(default_factory=time.time)
     memo: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)  # a store may keep it
+    operations: list[Operation] = field(default_factory=list)  # of its latest turn, unless that has finished
 
     @property
     def id(self) -> str:
@@ -42,6 +46,8 @@ class Step:
     checkpoint: Checkpoint
     events: Sequence[Event] = ()  # the store numbers them, and applies their state deltas
     calls: Sequence[ToolCall] = ()
+    operations: Sequence[Operation] = ()  # of the checkpoint's turn; each key comes once
+    expected_state: Mapping[str, Any] = field(default_factory=dict)  # see `check_expected_state`
     opened: Sequence[Interrupt] = ()
     closed: Mapping[str, Closure] = field(default_factory=dict)  # by interrupt id
     setups: Mapping[str, str] = field(default_factory=dict)  # by digest; see `ModelCall.setup`
@@ -69,7 +75,10 @@ class SessionStore(ABC):
 
     @abstractmethod
     async def commit(self, step: Step, checkpoints: CheckpointStore) -> None:
-        """Write a step, and set each event's `seq`. Raises CheckpointConflict or SessionNotFound."""
+        """Write a step, and set each event's `seq`.
+
+        Raises CheckpointConflict, StateChanged or SessionNotFound, and then writes nothing.
+        """
 
     @abstractmethod
     async def settle(self, key: SessionKey, call_id: str, settlement: Settlement) -> None:
@@ -82,8 +91,20 @@ class SessionStore(ABC):
     @abstractmethod
     async def late_result(self, key: SessionKey, call_id: str) -> LateResult | None: ...
 
+    async def shared_state(self, key: SessionKey) -> dict[str, Any]:
+        """The session's `app:` and `user:` keys as they are now."""
+        session = await self.get(key)
+        return in_scope(session.state, "app") | in_scope(session.state, "user") if session else {}
+
     def ensure_owner(self) -> None:  # noqa: B027
         """Called just before a tool's body, on its thread. Raise if another process may have the session."""
+
+
+def check_expected_state(step: Step, stored: Mapping[str, Any]) -> None:
+    """A step that computed a key's new value from its old one holds only while the old one is stored."""
+    current = {key: stored.get(key, MISSING) for key in step.expected_state}
+    if changed := {key: value for key, value in current.items() if value != step.expected_state[key]}:
+        raise StateChanged(copy.deepcopy(changed))
 
 
 def settlement_after(call: ToolCall, stored: Settlement | None) -> Settlement | None:
@@ -100,6 +121,7 @@ class _Stored:
     session: Session
     calls: dict[str, ToolCall] = field(default_factory=dict)
     late: dict[str, LateResult] = field(default_factory=dict)
+    operations: list[str] = field(default_factory=list)
 
 
 class InMemorySessionStore(SessionStore):
@@ -107,6 +129,7 @@ class InMemorySessionStore(SessionStore):
         self.checkpoints = InMemoryCheckpointStore()
         self._sessions: dict[SessionKey, _Stored] = {}
         self._shared: defaultdict[tuple[str, ...], dict[str, Any]] = defaultdict(dict)
+        self._sharing = asyncio.Lock()  # a checkpoint store may yield between the check and the write
 
     async def create(self, key: SessionKey, state: Mapping[str, Any] | None = None) -> Session:
         if key in self._sessions:
@@ -120,7 +143,11 @@ class InMemorySessionStore(SessionStore):
         if (stored := self._sessions.get(key)) is None:
             return None
         calls = [copy.copy(call) for call in stored.calls.values()]
-        return replace(self._copy(stored.session), events=list(stored.session.events), calls=calls)
+        events, operations = list(stored.session.events), list(map(Operation.from_json, stored.operations))
+        return replace(self._copy(stored.session), events=events, calls=calls, operations=operations)
+
+    async def shared_state(self, key: SessionKey) -> dict[str, Any]:
+        return copy.deepcopy(self._shared[key[:1]] | self._shared[key[:2]])
 
     async def list(self, app_name: str, user_id: str) -> Sequence[Session]:
         return [self._copy(s.session) for key, s in self._sessions.items() if key[:2] == (app_name, user_id)]
@@ -130,8 +157,17 @@ class InMemorySessionStore(SessionStore):
 
     async def commit(self, step: Step, checkpoints: CheckpointStore) -> None:
         stored = self._stored(step.checkpoint.session)
-        await checkpoints.save(step.checkpoint)  # the only part that can be refused, so it goes first
+        shares = any(scope_of(key) != "session" for e in step.events for key in e.actions.state_delta)
+        async with self._sharing if shares else nullcontext():
+            check_expected_state(step, self._state(stored.session))
+            await checkpoints.save(step.checkpoint)  # the last part that can be refused
+            self._write(stored, step)
+
+    def _write(self, stored: _Stored, step: Step) -> None:
         session = stored.session
+        stored.operations += [operation.to_json() for operation in step.operations]
+        if step.checkpoint.status == "finished":
+            stored.operations = []
         session.checkpoint_id, session.updated_at = step.checkpoint.id, time.time()
         for event in step.events:
             event.seq = len(session.events) + 1
@@ -170,5 +206,7 @@ class InMemorySessionStore(SessionStore):
         session.state |= in_scope(delta, "session")
 
     def _copy(self, session: Session) -> Session:
-        state = self._shared[session.key[:1]] | self._shared[session.key[:2]] | session.state
-        return replace(session, state=copy.deepcopy(state), events=[], calls=[])
+        return replace(session, state=copy.deepcopy(self._state(session)), events=[], calls=[])
+
+    def _state(self, session: Session) -> dict[str, Any]:
+        return self._shared[session.key[:1]] | self._shared[session.key[:2]] | session.state

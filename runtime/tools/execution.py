@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import traceback
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
@@ -123,6 +124,7 @@ async def _fail(ctx: ToolContext, tool: Tool, call: ToolCall, error: Exception) 
 
 
 def _record_error(ctx: ToolContext, call: ToolCall, error: Exception) -> None:
+    call.traceback = coerce_json("".join(traceback.format_exception(error)))
     if call.status == "pending" or (call.effect == "write" and _lost_contact(error)):
         give_up(call, _describe(error), ctx.language)
     else:

@@ -148,6 +148,7 @@ async def _admit_edit(ctx: ToolContext, tool: Tool, call: ToolCall, edited: dict
     args, language = copy.deepcopy(edited), ctx.language
     result = await ctx._caller._hooks.first("before_tool", ctx, tool, args)
     call.args, call.note = edited, texts.EDITED(language, args=to_json(edited))
+    call.edits += 1
     call.actions = call.actions.merged(ctx._take_actions())
     if result is not None:
         call.finish("ok", result)
