@@ -8,7 +8,8 @@ from django.db.models import Q, QuerySet
 from agentsite import prepared
 from agentsite.ledger import models as rows
 from runtime.jsondata import digest
-from runtime.state import in_scope
+from runtime.state import in_scope, scope_of
+from runtime.stores.sessions import Step, check_expected_state
 
 
 def shared_state(app_id: int, user_id: int) -> dict[str, Any]:
@@ -23,6 +24,27 @@ def _shared(app_id: int, user_id: int) -> QuerySet[rows.SharedState, tuple[str, 
 
 def whole_state(session: rows.Session) -> dict[str, Any]:
     return shared_state(session.app_id, session.user_id) | dict(session.state)
+
+
+def lock_and_check(session: rows.Session, step: Step) -> None:
+    """Lock the shared keys that a step writes or expects. Raises StateChanged."""
+    written = {key for event in step.events for key in event.actions.state_delta}
+    stored = dict(session.state)
+    for key in sorted(written | step.expected_state.keys()):  # one order of locking for everyone
+        if (scope := scope_of(key)) not in ("app", "user"):
+            continue
+        # Inserting a missing key locks it too: another insert waits for this transaction.
+        row, created = rows.SharedState.objects.select_for_update().get_or_create(
+            app_id=session.app_id,
+            user_id=session.user_id if scope == "user" else None,
+            digest=digest(key),
+            defaults={"key": key},
+        )
+        if not created:
+            stored[key] = row.value
+        elif key not in written:
+            row.delete()
+    check_expected_state(step, stored)
 
 
 def apply_delta(session: rows.Session, delta: Mapping[str, Any]) -> None:

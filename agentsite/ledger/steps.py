@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from agentsite import prepared
-from agentsite.ledger import approvals, budgets, calls, checkpoints, inbox, log
+from agentsite.ledger import approvals, budgets, calls, checkpoints, inbox, log, operations, state
 from agentsite.ledger import models as rows
 from runtime.errors import InboxChanged
 from runtime.state import scope_of
@@ -18,7 +18,9 @@ _WRITTEN = ["last_seq", "version", "turn_id", "turn_status", "checkpoint_id", "r
 
 def write(session: rows.Session, step: Step, pricing: log.Pricing = log.FREE) -> list[rows.Event]:
     checkpoint, first_seq = step.checkpoint, session.last_seq + 1
+    state.lock_and_check(session, step)
     checkpoints.save(session, checkpoint)
+    operations.record(session.pk, checkpoint.invocation_id, step.operations)
     events = log.append(session, step.events, pricing)
     approvals.mirror(session, step, calls.save(session, step.calls))
     for digest, body in step.setups.items():
@@ -46,7 +48,9 @@ def stays_in_its_session(step: Step, pricing: log.Pricing) -> bool:
     """Whether `write` touches only what the session's runner alone changes, and so can go in a batch."""
     shared = (scope_of(key) != "session" for event in step.events for key in event.actions.state_delta)
     decided = (call.status == "unknown" or call.approval_id for call in step.calls)
-    return not (step.opened or step.closed or pricing.budgeted or any(shared) or any(decided))
+    return not (
+        step.opened or step.closed or step.expected_state or pricing.budgeted or any(shared) or any(decided)
+    )
 
 
 def use_up_inbox(session: rows.Session, step: Step) -> None:

@@ -2,7 +2,7 @@
 
 from agentsite.ledger.models.approvals import Approval
 from agentsite.ledger.models.budgets import Budget
-from agentsite.ledger.models.log import Checkpoint, Event, Setup, ToolCall, Turn
+from agentsite.ledger.models.log import Checkpoint, Event, Operation, Setup, ToolCall, Turn
 from agentsite.ledger.models.sessions import InboxItem, Session
 from agentsite.ledger.models.storage import Artifact, Memory, SharedState
 
@@ -14,6 +14,7 @@ __all__ = [
     "Event",
     "InboxItem",
     "Memory",
+    "Operation",
     "Session",
     "Setup",
     "SharedState",

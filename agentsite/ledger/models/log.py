@@ -11,7 +11,7 @@ from django.utils.translation import gettext_lazy as _
 
 from agentsite.ledger.fields import JsonText
 from agentsite.ledger.models.sessions import MAX_ID_LENGTH, Session, TurnStatus
-from runtime import calls, events
+from runtime import calls, events, operations
 from runtime.interrupts import Settlement
 
 
@@ -118,6 +118,25 @@ class ToolCall(models.Model):
     def parsed(self) -> calls.ToolCall:
         settlement = self.settlement and Settlement(**self.settlement)
         return replace(calls.ToolCall.from_json(self.body), settlement=settlement)
+
+
+class Operation(models.Model):
+    """The recorded outcome of a tool call, a child run or a wait. It never changes, and outlives its turn."""
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="operations", db_index=False)
+    turn_id = models.CharField(max_length=64)
+    digest = models.CharField(max_length=32)  # of its key, which may be too long for an index
+    body = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["session", "turn_id", "digest"], name="operation_key")]
+
+    def __str__(self) -> str:
+        return self.parsed.key
+
+    @cached_property
+    def parsed(self) -> operations.Operation:
+        return operations.Operation.from_json(self.body)
 
 
 class Setup(models.Model):

@@ -7,7 +7,7 @@ from typing import Any
 from django.db import transaction
 from django.dispatch import Signal
 
-from agentsite.ledger import approvals, calls, checkpoints, locking, log, state, steps
+from agentsite.ledger import approvals, calls, checkpoints, locking, log, operations, state, steps
 from agentsite.ledger import models as rows
 from agentsite.ledger.stores import DjangoCheckpointStore, DjangoSessionStore
 from agentsite.turns.live.publisher import Publisher
@@ -19,6 +19,7 @@ from runtime.calls import LateResult, ToolCall
 from runtime.checkpoint import Checkpoint, SessionKey
 from runtime.errors import InboxChanged
 from runtime.events import Event
+from runtime.operations import Operation
 from runtime.stores.checkpoints import CheckpointStore
 from runtime.stores.sessions import Session, Step
 
@@ -40,6 +41,7 @@ class Contents:
     bodies: list[str]
     calls: list[ToolCall]
     checkpoint: Checkpoint | None
+    operations: list[Operation]
 
     @staticmethod
     def of(row: rows.Session, cached: CachedLog) -> "Contents":
@@ -48,6 +50,7 @@ class Contents:
             log.bodies(row.pk, after=len(cached.events), through=row.last_seq),
             calls.open_calls(row.pk) if row.last_seq else [],
             checkpoints.load(row.checkpoint_id, row.key) if row.checkpoint_id else None,
+            [] if row.turn_status == "finished" else operations.of_turn(row.pk, row.turn_id),
         )
 
 
@@ -82,7 +85,13 @@ class LeasedSessionStore(DjangoSessionStore):
         self._extend_log(contents.bodies)
         self.checkpoints.latest = contents.checkpoint and replace(contents.checkpoint, session=self.key)
         self._session = Session(
-            self.key, contents.state, self.log.events, contents.calls, self.checkpoint_id, memo=self.log.memo
+            self.key,
+            contents.state,
+            self.log.events,
+            contents.calls,
+            self.checkpoint_id,
+            memo=self.log.memo,
+            operations=contents.operations,
         )
         return self._session
 
@@ -95,8 +104,9 @@ class LeasedSessionStore(DjangoSessionStore):
         except InboxChanged:
             self.inbox.notify()
             raise
-        for patch in self._extend_log(patches):
-            self._session.state |= copy.deepcopy(patch.actions.state_delta)
+        patched = {k: v for patch in self._extend_log(patches) for k, v in patch.actions.state_delta.items()}
+        for key in patched.keys() - {key for event in step.events for key in event.actions.state_delta}:
+            self._session.state[key] = copy.deepcopy(patched[key])
         self.log.count(bodies)
         self.log.setups.update(step.setups)
         self.takeovers = row.takeovers
@@ -107,6 +117,9 @@ class LeasedSessionStore(DjangoSessionStore):
 
     async def note_late_result(self, key: SessionKey, call_id: str, late: LateResult) -> None:
         await leases.retry_on_outage(calls.note_late_result, self.lease.session_id, call_id, late)
+
+    async def shared_state(self, key: SessionKey) -> dict[str, Any]:
+        return await leases.retry_on_outage(state.shared_state, self.inbox.row.app_id, self.inbox.row.user_id)
 
     def ensure_owner(self) -> None:
         self.lease.check_deadline()

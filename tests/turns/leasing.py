@@ -1,0 +1,19 @@
+"""A leased store without a worker around it."""
+
+from agentsite.ledger import models as rows
+from agentsite.turns.worker import leases
+from agentsite.turns.worker.inbox import Reading
+from agentsite.turns.worker.log_cache import CachedLog
+from agentsite.turns.worker.store import Contents, LeasedSessionStore
+
+
+def take_over(session_id):
+    """The arguments of a LeasedSessionStore, whoever held the session before."""
+    session = rows.Session.objects.filter(pk=session_id)
+    session.update(lease_until=None, lease_holder="", wake_at=session.get().created_at)
+    lease, row = leases.claim(session_id, "test", lambda: True)
+    return lease, Reading.of(row), (log := CachedLog()), Contents.of(row, log)
+
+
+async def leased_store(session_id):
+    return LeasedSessionStore(*await leases.retry_on_outage(take_over, session_id))
