@@ -16,9 +16,9 @@ from django.core.files import File
 from django.core.files.storage import default_storage
 from django.core.management import CommandError
 from django.db import connection
-from django.db.models.functions import Now
 
 from agentsite.ledger import models as rows
+from agentsite.operations import restored
 from agentsite.serving import startup
 
 FORMAT = 1
@@ -46,28 +46,43 @@ def write(target: Path) -> None:
         os.link(draft.name, target)
 
 
-def restore(source: Path) -> int:
-    """Into an empty site. Returns how many sessions it paused."""
+def restore(source: Path) -> restored.Marked:
+    """Into an empty site. If it fails, it leaves the site empty."""
     with _open(source) as archive, TemporaryDirectory(dir=settings.AGENTSITE_DATA_DIR) as folder:
         if connection.introspection.table_names():
             raise CommandError("This site's database is not empty. Restore into a new one.")
         _load(Path(archive.extract("database", folder)))
-        startup.migrate()
-        # Their work may have been done since the backup, so a person must ask for it again.
-        due = rows.Session.objects.filter(wake_at__lte=Now())
-        paused = due.update(paused_by=rows.Session.Pauser.OPERATOR, pause={})
-        kept = set(archive.namelist())
-        for name in _artifact_files():
-            if default_storage.exists(name):
+        try:
+            startup.migrate()
+            marked = restored.mark()
+            _restore_files(archive)
+        except BaseException:
+            _drop_tables()  # a site started on a half-restored database could repeat its calls
+            raise
+    return marked
+
+
+def _restore_files(archive: ZipFile) -> None:
+    kept = set(archive.namelist())
+    for name in _artifact_files():
+        if default_storage.exists(name):
+            if name not in kept or default_storage.size(name) == archive.getinfo(name).file_size:
                 continue
-            if name in kept:
-                with archive.open(name) as file:
-                    default_storage.save(name, File(file))
-            else:  # it was deleted while the backup was made
-                rows.Artifact.objects.filter(file=name).delete()
-        if KEY in kept:
-            archive.extract(KEY, settings.AGENTSITE_DATA_DIR)
-    return paused
+            default_storage.delete(name)  # a failed restore left part of it
+        if name in kept:
+            with archive.open(name) as file:
+                default_storage.save(name, File(file))
+        else:  # it was deleted while the backup was made
+            rows.Artifact.objects.filter(file=name).delete()
+    if KEY in kept:
+        archive.extract(KEY, settings.AGENTSITE_DATA_DIR)
+
+
+def _drop_tables() -> None:
+    cascade = " CASCADE" if connection.vendor == "postgresql" else ""
+    with connection.schema_editor() as editor:
+        for table in connection.introspection.table_names():
+            editor.execute(f"DROP TABLE {editor.quote_name(table)}{cascade}")
 
 
 def _open(source: Path) -> ZipFile:

@@ -1,4 +1,5 @@
 import stat
+from pathlib import Path
 
 import pytest
 
@@ -14,7 +15,7 @@ def test_a_backup_of_a_running_site_restores_whole(make_bank, tmp_path):
     waiting.post("/artifacts", filename="gone.txt", artifact={"text": "deleted during the backup"})
     [gone] = [path for path in set((old.data_dir / "uploads").rglob("*")) - kept if path.is_file()]
     gone.unlink()
-    waiting.run('call pay {"amount": 5}')
+    waiting.run('call ask {"question": "Why?"}')
     working.send('call slow_look {"gate": "g"}')
     working.reaches("running")
     before, cookies = waiting.get(), old.cookies("owner")
@@ -23,7 +24,7 @@ def test_a_backup_of_a_running_site_restores_whole(make_bank, tmp_path):
     assert "not empty" in old.command("restore", file, check=False).stderr
     assert "exists already" in old.command("backup", file, check=False).stderr
     new = make_bank(empty=True, start=False, env={"AGENTSITE_LEASE_SECONDS": 3})
-    assert "paused (1)" in new.command("restore", file).stdout
+    assert "resumes them: 1" in new.command("restore", file).stdout
     new.tokens = old.tokens
     waiting.api = working.api = new.start().api()
 
@@ -44,3 +45,14 @@ def test_a_file_that_is_not_a_backup_changes_nothing(make_site, tmp_path):
     assert "not a whole agentsite backup" in site.command("restore", file, check=False).stderr
     assert "No such file" in site.command("restore", tmp_path / "none.zip", check=False).stderr
     assert site.query("SELECT name FROM sqlite_master") == []
+
+
+def test_a_restore_that_fails_halfway_leaves_the_site_empty(make_bank, size):
+    site, file = make_bank(empty=True, start=False), Path(__file__).parent / "stored" / f"1-{size}.zip"
+    (site.data_dir / "uploads").write_text("in the way of the artifacts")
+
+    assert "Cannot restore" in site.command("restore", file, check=False).stderr
+    assert "database is empty" in site.command("mark_restored", check=False).stderr
+
+    (site.data_dir / "uploads").unlink()
+    assert "to settle: 1" in site.command("restore", file).stdout

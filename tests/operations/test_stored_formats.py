@@ -36,6 +36,9 @@ def test_a_stored_site_migrates_and_its_waiting_turn_goes_on(make_bank, file):
     site.tokens = {user: site.command("token", user).stdout.strip() for user in ("owner", "operator")}
     session, operator = Session(site.start().api(), existing="kept"), site.api("operator")
 
+    [unknown] = session.approvals(operator)
+    operator.post(f"/api/approvals/{unknown['id']}", json={"decision": "retry"}).raise_for_status()
+    session.reaches("waiting")
     [approval] = session.approvals(operator)
     operator.post(f"/api/approvals/{approval['id']}", json={"decision": "approve"}).raise_for_status()
 

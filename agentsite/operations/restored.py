@@ -1,0 +1,108 @@
+"""Makes a restored database safe to run: whatever was about to happen in it may have happened since."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q
+from django.utils.translation import gettext as _
+
+from agentsite.ledger import calls, checkpoints, inbox, locking, steps
+from agentsite.ledger import models as rows
+from runtime.calls import ToolCall
+from runtime.inbox import Reply
+from runtime.stores.sessions import Closure, Step
+
+Kind, Status = rows.Approval.Kind, rows.Approval.Status
+
+
+@dataclass(slots=True)
+class Marked:
+    unknown_calls: int = 0
+    paused_sessions: int = 0
+
+    def __str__(self) -> str:
+        return (
+            f"Calls that may have run since the backup, for an operator to settle: {self.unknown_calls}\n"
+            f"Sessions that were at work, paused until an operator resumes them: {self.paused_sessions}"
+        )
+
+
+@transaction.atomic
+def mark() -> Marked:
+    """Run it before any worker starts. It is safe to run again."""
+    marked = Marked()
+    has_inbox = Exists(rows.InboxItem.objects.filter(session=OuterRef("pk")))
+    unfinished = rows.Session.objects.filter(~Q(turn_status="finished") | has_inbox).order_by("pk")
+    for session in map(locking.locked, list(unfinished.values_list("pk", flat=True))):
+        due = session.wake_at is not None and session.wake_at <= session.now
+        if due and (session.turn_status == "running" or session.inbox.exists()):
+            session.paused_by, session.pause = rows.Session.Pauser.OPERATOR, {}
+            marked.paused_sessions += 1
+        if session.turn_status != "finished":
+            marked.unknown_calls += _mark_turn(session)
+        session.lease_number += 1  # fences a worker that is still connected
+        session.lease_holder, session.lease_until = "", None
+        session.version += 1
+        session.save()
+    return marked
+
+
+def _mark_turn(session: rows.Session) -> int:
+    """Make the turn's open calls unknown, in place of what they waited for. Returns how many."""
+    checkpoint = checkpoints.load(session.checkpoint_id, session.key)
+    assert checkpoint
+    denied = set(session.approvals.filter(status=Status.DENIED).values_list("call_id", flat=True))
+    suspects = {
+        call.id: replace(call, status="unknown", settlement=None)
+        for call in calls.open_calls(session.pk)
+        if _could_run(call) and call.id not in denied
+    }
+    _forget_retries(session, suspects)
+    pending = session.approvals.filter(call_id__in=suspects, status=Status.PENDING)
+    outdated = pending.exclude(kind=Kind.UNKNOWN_OUTCOME)
+    withdrawn = list(outdated.values_list("pk", flat=True))
+    outdated.update(
+        reason=_(
+            "That request was withdrawn, because the site was restored from a backup and the call may have "
+            "run since. An operator must settle its unknown outcome first."
+        )
+    )
+
+    checkpoint = checkpoint.next_revision()
+    for interrupt_id in withdrawn:
+        del checkpoint.interrupts[interrupt_id]
+    if suspects and checkpoint.status == "waiting":
+        # A worker resumes it, and it then waits for the settlements.
+        checkpoint.status, session.wake_at = "paused", session.now
+    closed: dict[str, Closure] = dict.fromkeys(withdrawn, "withdrawn")
+    steps.write(session, Step(checkpoint=checkpoint, calls=list(suspects.values()), closed=closed))
+    _explain(session, suspects)
+    return len(suspects)
+
+
+def _could_run(call: ToolCall) -> bool:
+    """Until the gate has seen a call, its `effect` is "write", so a read may be counted too."""
+    settled = call.settlement is not None and call.settlement.verdict != "retry"
+    return not (call.done or settled or call.status == "detached" or call.effect == "read")
+
+
+def _forget_retries(session: rows.Session, call_ids: Collection[str]) -> None:
+    """A retry that an operator allowed before the backup may have been made since."""
+    session.calls.filter(call_id__in=call_ids).update(settlement=None)
+    replies = (item for item in inbox.read(session.pk) if isinstance(item, Reply))
+    inbox.remove(session.pk, [reply.id for reply in replies if reply.target in call_ids])
+
+
+def _explain(session: rows.Session, call_ids: Collection[str]) -> None:
+    """Tell the operator why, and which arguments to look for: an approved edit may not be applied yet."""
+    requests = session.approvals.filter(call_id__in=call_ids)
+    unknown = requests.filter(kind=Kind.UNKNOWN_OUTCOME, status=Status.PENDING)
+    unknown.update(
+        payload=_(
+            "The site was restored from a backup, and this call may have run after that backup was made. "
+            "If it did not and it should run, choose Retry: it then asks for any approval that it lacks."
+        )
+    )
+    for approval in requests.filter(status=Status.APPROVED).order_by("decided_at"):
+        unknown.filter(call_id=approval.call_id).update(args=approval.final_args)
