@@ -1,4 +1,4 @@
-"""Keeps approval rows in step with a turn's interrupts and its unknown calls."""
+"""Keeps approval rows in step with a turn's interrupts, and with what becomes of their calls."""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -11,12 +11,12 @@ from django.db.models.signals import pre_save
 from django.dispatch import Signal, receiver
 
 from agentsite.ledger import models as rows
-from runtime.calls import ToolCall
+from runtime.calls import LateResult, ToolCall
 from runtime.errors import AgentError
 from runtime.events import new_id
 from runtime.stores.sessions import Step
 
-Kind, Status = rows.Approval.Kind, rows.Approval.Status
+Kind, Outcome, Status = rows.Approval.Kind, rows.Approval.Outcome, rows.Approval.Status
 
 #: Sent after the commit, from a database thread, so receivers must be quick. Argument: `approvals`.
 opened = Signal()
@@ -33,6 +33,48 @@ def mirror(session: rows.Session, step: Step, calls: Sequence[ToolCall]) -> None
     for interrupt_id, closure in step.closed.items():
         still_pending = rows.Approval.objects.filter(pk=interrupt_id, status=Status.PENDING)
         still_pending.update(status=closure, decided_at=session.now)
+    for call in filter(is_audited, calls):
+        record_outcome(session, call)
+
+
+def is_audited(call: ToolCall) -> bool:
+    """Whether an approval row may have to follow this call: it was approved, is unknown, or was retried."""
+    return bool(call.approval_id) or call.status == "unknown" or call.attempts > 1
+
+
+def outcome_of(call: ToolCall) -> rows.Approval.Outcome:
+    match call.status, call.settlement and call.settlement.verdict:
+        case "unknown" | "ok", "happened":
+            return Outcome.SUCCEEDED
+        case "unknown", verdict if verdict != "did_not_happen":
+            return Outcome.UNKNOWN
+        case "started" | "detached", _:
+            return Outcome.RUNNING
+        case "ok", _ if call.attempts:  # with no attempt, a hook answered in the tool's place
+            return Outcome.SUCCEEDED
+        case "error", _:
+            return Outcome.FAILED
+    return Outcome.NOT_RUN
+
+
+def record_outcome(session: rows.Session, call: ToolCall) -> None:
+    audit = rows.Approval.objects.filter(session=session.pk, call_id=call.id)
+    audit.exclude(outcome__in=["", Outcome.VOIDED, Outcome.SUCCEEDED_LATE]).update(outcome=outcome_of(call))
+
+
+def record_late_result(session_id: int, call_id: str, late: LateResult) -> None:
+    """Correct the audit of a call that reports success after someone has said that it did not happen."""
+    if late.status == "ok":
+        audit = rows.Approval.objects.filter(session=session_id, call_id=call_id, outcome=Outcome.NOT_RUN)
+        audit.update(outcome=Outcome.SUCCEEDED_LATE)
+
+
+def void_earlier(edit: rows.Approval) -> None:
+    """The call's other approvals were given for arguments that this one replaces."""
+    approved = rows.Approval.objects.filter(
+        session=edit.session, call_id=edit.call_id, status=Status.APPROVED
+    )
+    approved.exclude(pk=edit.pk).update(outcome=Outcome.VOIDED)
 
 
 def check_covers(session: rows.Session, call: ToolCall) -> None:
@@ -40,7 +82,7 @@ def check_covers(session: rows.Session, call: ToolCall) -> None:
     approval = rows.Approval.objects.filter(
         pk=call.approval_id or "", session=session, call_id=call.id, status=Status.APPROVED
     ).first()
-    if approval is None or approval.final_args != call.args:
+    if approval is None or approval.outcome == Outcome.VOIDED or approval.final_args != call.args:
         raise NotApproved(f"Approval {call.approval_id} does not cover call {call.id} to {call.tool}.")
 
 
@@ -61,6 +103,7 @@ def _for_interrupts(session: rows.Session, step: Step) -> Iterator[rows.Approval
                 deciders=interrupt.deciders,
                 allow_self=interrupt.allow_self,
                 expires_at=None if expires_at is None else datetime.fromtimestamp(expires_at, UTC),
+                outcome=Outcome.NOT_RUN if interrupt.kind == "approval" else "",
             )
 
 
@@ -81,6 +124,7 @@ def _for_unknown_calls(session: rows.Session, calls: Sequence[ToolCall]) -> Iter
                 tool=call.tool,
                 args=call.args,
                 deciders="operators",
+                outcome=Outcome.UNKNOWN,
             )
 
 
@@ -91,6 +135,7 @@ def _new(session: rows.Session, **fields: Any) -> rows.Approval:
         app_name=session.app.name,
         username=session.user.username,
         session_public_id=session.public_id,
+        family_id=session.family_id,
         **fields,
     )
 

@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from django.db.models import QuerySet
 
 from agentsite import prepared
+from agentsite.ledger import approvals
 from agentsite.ledger import models as rows
 from runtime.calls import LateResult, ToolCall
 from runtime.errors import ResumeError
@@ -45,6 +46,7 @@ def settle(session: rows.Session, call_id: str, settlement: Settlement) -> None:
 def note_late_result(session_id: int, call_id: str, late: LateResult) -> None:
     """The one write that needs no lease."""
     rows.ToolCall.objects.filter(session=session_id, call_id=call_id).update(late_result=asdict(late))
+    approvals.record_late_result(session_id, call_id, late)
 
 
 def _as_row(session: rows.Session, call: ToolCall) -> rows.ToolCall:

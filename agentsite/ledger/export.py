@@ -1,6 +1,7 @@
 """A session as versioned JSON: what people download, and what a re-run reads.
 
-Its owner may download it, so it holds no instructions and no names of approvers. Files are only listed.
+Its owner may download it, so it holds no instructions, tracebacks or names of approvers. Files are only
+listed.
 """
 
 import json
@@ -8,18 +9,20 @@ from typing import Any
 
 from agentsite.ledger import log
 from agentsite.ledger import models as rows
+from agentsite.ledger.edits import Edits, edits_in
 from agentsite.ledger.state import shared_state
 
 FORMAT = "agentsite.session"
 VERSION = 1
 
 _APPROVAL_FIELDS = ("id", "kind", "turn_id", "run_path", "call_id", "tool", "args", "payload")
-_DECISION_FIELDS = ("status", "edited_args", "reason", "result")
+_DECISION_FIELDS = ("status", "edited_args", "reason", "result", "outcome")
 
 
 def export(session: rows.Session) -> dict[str, Any]:
     """The session up to the row's `last_seq`. Checks no permission."""
     turns = session.turns.filter(first_seq__lte=session.last_seq).order_by("first_seq")
+    bodies, edits = log.bodies(session.pk, after=0, through=session.last_seq), edits_in(session.pk)
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -32,7 +35,7 @@ def export(session: rows.Session) -> dict[str, Any]:
         "state": session.state,
         "shared_state": shared_state(session.app_id, session.user_id),
         "turns": [_turn(session, turn) for turn in turns],
-        "events": [json.loads(body) for body in log.bodies(session.pk, after=0, through=session.last_seq)],
+        "events": [_event(body, edits) for body in bodies],
         "calls": [_call(row) for row in session.calls.order_by("pk")],
         "approvals": list(
             session.approvals.order_by("created_at").values(*_APPROVAL_FIELDS, *_DECISION_FIELDS)
@@ -47,6 +50,17 @@ def _turn(session: rows.Session, turn: rows.Turn) -> dict[str, Any]:
     return {"id": turn.turn_id, "status": status, "started_at": turn.started_at.isoformat()}
 
 
+def _event(body: str, edits: Edits) -> dict[str, Any]:
+    """An edited call keeps the model's `args`, which a re-run compares, and gains `edited_args`."""
+    event: dict[str, Any] = json.loads(body)
+    for part in event.get("content", ()):
+        if part.get("id") in edits:
+            part["edited_args"] = edits[part["id"]]
+    return event
+
+
 def _call(row: rows.ToolCall) -> dict[str, Any]:
+    call: dict[str, Any] = json.loads(row.body)
+    call.pop("traceback", None)
     noted = {"settlement": row.settlement, "late_result": row.late_result}
-    return dict(json.loads(row.body)) | {name: value for name, value in noted.items() if value}
+    return call | {name: value for name, value in noted.items() if value}

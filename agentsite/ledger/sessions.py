@@ -15,7 +15,7 @@ from runtime.errors import SessionExists
 from runtime.jsondata import require_json
 from runtime.state import in_scope
 
-Kind, Status = rows.Approval.Kind, rows.Approval.Status
+Kind, Outcome, Status = rows.Approval.Kind, rows.Approval.Outcome, rows.Approval.Status
 
 
 @transaction.atomic
@@ -37,5 +37,6 @@ def delete(session: rows.Session) -> None:
     """Nothing of it is left but the audit of its approvals."""
     session.approvals.filter(kind__in=[Kind.QUESTION, Kind.RESULT]).delete()
     session.approvals.filter(status=Status.PENDING).update(status=Status.WITHDRAWN, decided_at=Now())
+    session.approvals.filter(outcome=Outcome.RUNNING).update(outcome=Outcome.UNKNOWN)
     artifacts.delete(session.artifacts.all())
     session.delete()

@@ -47,7 +47,7 @@ def write(session: rows.Session, step: Step, pricing: log.Pricing = log.FREE) ->
 def stays_in_its_session(step: Step, pricing: log.Pricing) -> bool:
     """Whether `write` touches only what the session's runner alone changes, and so can go in a batch."""
     shared = (scope_of(key) != "session" for event in step.events for key in event.actions.state_delta)
-    decided = (call.status == "unknown" or call.approval_id for call in step.calls)
+    decided = map(approvals.is_audited, step.calls)
     return not (
         step.opened or step.closed or step.expected_state or pricing.budgeted or any(shared) or any(decided)
     )

@@ -34,12 +34,12 @@ def test_a_fork_has_the_past_up_to_a_turn_and_its_own_future(bank, owner):
 def test_a_fork_inherits_no_approval_and_names_the_writes_it_leaves_behind(bank, owner, operator):
     source = bank.session(owner, 'call look {"label": "a"}', 'call pay {"amount": 5}')
     paying = turn_ids(source)[1]
-    assert actions.writes_from(owner, source.pk, paying) == []
+    assert actions.effects_from(owner, source.pk, paying) == []
     with pytest.raises(actions.Conflict, match="under way"):
         actions.fork(owner, source.pk, None)
     actions.decide(operator, source.approvals.get().pk, "approve")
     bank.settle(source)
-    assert [call.tool for call in actions.writes_from(owner, source.pk, turn_ids(source)[0])] == ["pay"]
+    assert [call.tool for call in actions.effects_from(owner, source.pk, turn_ids(source)[0])] == ["pay"]
 
     fork = actions.fork(operator, source.pk, None, as_operator=True)
     assert (fork.user, fork.approvals.count()) == (operator, 0)

@@ -20,7 +20,7 @@ def redo(request: Request, pk: int, seq: int) -> HttpResponse:
     is_edit = request.method == "GET" or "text" in request.POST
     text = typed(request, "text") if "text" in request.POST else message.text
     with transaction.atomic():
-        writes = actions.writes_from(request.user, pk, message.invocation_id)
+        writes = actions.effects_from(request.user, pk, message.invocation_id)
         if request.method == "GET" or not {call.id for call in writes} <= set(request.POST.getlist("known")):
             cards = [Card(id=call.id, call=FunctionCall(call.tool, call.args), row=call) for call in writes]
             return render(request, "chat/redo.html", {"is_edit": is_edit, "text": text, "writes": cards})

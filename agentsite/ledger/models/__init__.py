@@ -3,6 +3,7 @@
 from agentsite.ledger.models.approvals import Approval
 from agentsite.ledger.models.budgets import Budget
 from agentsite.ledger.models.log import Checkpoint, Event, Operation, Setup, ToolCall, Turn
+from agentsite.ledger.models.receipts import Receipt
 from agentsite.ledger.models.sessions import InboxItem, Session
 from agentsite.ledger.models.storage import Artifact, Memory, SharedState
 
@@ -15,6 +16,7 @@ __all__ = [
     "InboxItem",
     "Memory",
     "Operation",
+    "Receipt",
     "Session",
     "Setup",
     "SharedState",

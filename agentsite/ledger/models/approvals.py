@@ -45,6 +45,17 @@ class Approval(models.Model):
         DID_NOT_HAPPEN = "did_not_happen", _("It did not happen")
         RETRY = "retry", _("Retried")
 
+    class Outcome(models.TextChoices):
+        """What has become of the call. Questions and results have none."""
+
+        NOT_RUN = "not_run", _("Not run")
+        RUNNING = "running", _("Running")
+        SUCCEEDED = "succeeded", _("Succeeded")
+        FAILED = "failed", _("Failed")
+        UNKNOWN = "unknown", _("Outcome unknown")
+        SUCCEEDED_LATE = "succeeded_late", _("Reported success after it was settled")
+        VOIDED = "voided", _("Voided by a later edit")
+
     id = models.CharField(primary_key=True, max_length=32)  # the interrupt's, but for an unknown outcome
     kind = models.CharField(_("kind"), max_length=20, choices=Kind)
     session = models.ForeignKey(Session, models.SET_NULL, null=True, related_name="approvals")
@@ -56,6 +67,7 @@ class Approval(models.Model):
     app_name = models.CharField(_("app"), max_length=100)
     username = models.CharField(_("asked by"), max_length=150)
     session_public_id = models.CharField(_("session"), max_length=MAX_ID_LENGTH)
+    family_id = models.BigIntegerField(null=True, db_index=True)  # its session's
 
     run_path = JsonText()  # agent names, from the root down
     call_id = models.CharField(max_length=64, blank=True)
@@ -73,6 +85,7 @@ class Approval(models.Model):
     edited_args = JsonText(null=True)
     reason = models.TextField(_("reason"), blank=True)
     result = JsonText(null=True)
+    outcome = models.CharField(_("outcome"), max_length=20, choices=Outcome, blank=True)
 
     objects = ApprovalQuerySet.as_manager()
 

@@ -38,6 +38,7 @@ class Session(models.Model):
     public_id = models.CharField(_("session id"), max_length=MAX_ID_LENGTH)
     title = models.CharField(_("title"), max_length=MAX_TITLE_LENGTH, blank=True)
     forked_from = models.ForeignKey("self", models.SET_NULL, null=True, blank=True, related_name="forks")
+    root_id = models.BigIntegerField(null=True, blank=True)  # of a fork: its first ancestor, even if deleted
     created_at = models.DateTimeField(_("created"), default=timezone.now)
     updated_at = models.DateTimeField(_("last active"), default=timezone.now)
     version = models.BigIntegerField(default=0)  # rises with any change, so that pages can tell
@@ -73,6 +74,7 @@ class Session(models.Model):
             models.Index(fields=["user", "-updated_at"], name="session_recent_of_user"),
             models.Index(fields=["-updated_at"], name="session_recent"),
             models.Index(fields=["wake_at"], condition=Q(wake_at__isnull=False), name="session_due"),
+            models.Index(fields=["root_id"], condition=Q(root_id__isnull=False), name="session_root"),
         ]
 
     def __str__(self) -> str:
@@ -81,6 +83,11 @@ class Session(models.Model):
     @property
     def key(self) -> SessionKey:
         return SessionKey(self.app.name, self.user.username, self.public_id)
+
+    @property
+    def family_id(self) -> int:
+        """The same for a session and all its forks, and theirs."""
+        return self.root_id or self.pk
 
     @property
     def under_way(self) -> bool:

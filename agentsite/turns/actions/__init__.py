@@ -1,6 +1,7 @@
 """Everything that a person can do to a session. Pages, the console and the API all come through here.
 
-Each action checks its actor's permission, commits, and only then nudges. It refuses by raising a `Refused`.
+Each action checks its actor's permission, commits, and only then notifies workers and pages.
+It refuses by raising a `Refused`.
 A session is named by its primary key or its `SessionKey`. It is the actor's own unless `as_operator` is set.
 """
 
@@ -9,7 +10,8 @@ from agentsite.turns.actions.attachments import attach, delete_artifact
 from agentsite.turns.actions.bulk import changing_budget, set_app_paused, top_up
 from agentsite.turns.actions.control import cancel, pause, resume, retry
 from agentsite.turns.actions.decisions import decide, waiting_for
-from agentsite.turns.actions.forks import fork, writes_from
+from agentsite.turns.actions.forks import effects_from, fork
+from agentsite.turns.actions.idempotency import once
 from agentsite.turns.actions.memory import forget, forget_all, remember, remembered
 from agentsite.turns.actions.messages import Sent, send, withdraw
 from agentsite.turns.actions.refusals import (
@@ -23,6 +25,7 @@ from agentsite.turns.actions.refusals import (
 )
 from agentsite.turns.actions.reruns import start_rerun, stop_rerun
 from agentsite.turns.actions.restoring import restore
+from agentsite.turns.actions.reviews import Review, review
 from agentsite.turns.actions.sessions import (
     create_session,
     delete_session,
@@ -37,6 +40,7 @@ __all__ = [
     "Invalid",
     "NotFound",
     "Refused",
+    "Review",
     "Sent",
     "TooLarge",
     "TooMany",
@@ -47,9 +51,11 @@ __all__ = [
     "decide",
     "delete_artifact",
     "delete_session",
+    "effects_from",
     "forget",
     "forget_all",
     "fork",
+    "once",
     "own_session",
     "own_sessions",
     "patch_state",
@@ -60,6 +66,7 @@ __all__ = [
     "restore",
     "resume",
     "retry",
+    "review",
     "save_artifact",
     "send",
     "set_app_paused",
@@ -68,5 +75,4 @@ __all__ = [
     "top_up",
     "waiting_for",
     "withdraw",
-    "writes_from",
 ]

@@ -1,4 +1,8 @@
-"""Stop, pause, resume and retry."""
+"""Stop, pause, resume and retry.
+
+A page passes `seen_version`, the session's `inbox_version` when it was drawn. Every action raises it, so
+a repeated request, or one from a stale page, cannot act on a pause or a failure that its sender never saw.
+"""
 
 import math
 from typing import get_args
@@ -12,6 +16,7 @@ from agentsite.ledger import models as rows
 from agentsite.ledger.locking import SessionRef
 from agentsite.turns import waking
 from agentsite.turns.actions import access
+from agentsite.turns.actions.idempotency import once
 from agentsite.turns.actions.refusals import Conflict, Forbidden, Invalid
 from agentsite.turns.status import current_turn
 from runtime.cancel import Cancel, CancelMode
@@ -54,11 +59,16 @@ def pause(
     mode: CancelMode = "immediate",
     *,
     timeout: float | None = None,
+    seen_version: str | None = None,
     as_operator: bool = False,
 ) -> None:
     """Pause the running turn, and start no other, until `resume`."""
     session = access.lock(actor, ref, as_operator=as_operator)
     _check_cancel(mode, timeout)
+    # Pausing is safe, so a stale page may still do it, but only once.
+    _result, repeated = once(actor, seen_version and f"pause {session.pk} {seen_version}", lambda: None)
+    if repeated and not session.paused_by:
+        raise _changed()
     if as_operator or session.paused_by != Pauser.OPERATOR:
         session.paused_by = Pauser.OPERATOR if as_operator else Pauser.USER
         session.pause = {"mode": mode, "timeout": timeout}
@@ -66,20 +76,26 @@ def pause(
 
 
 @transaction.atomic
-def resume(actor: User, ref: SessionRef, *, as_operator: bool = False) -> None:
+def resume(
+    actor: User, ref: SessionRef, *, seen_version: str | None = None, as_operator: bool = False
+) -> None:
     session = access.lock(actor, ref, as_operator=as_operator, to_run=True)
     if session.paused_by == Pauser.OPERATOR and not as_operator:
         raise Forbidden(_("An operator paused this session, so only an operator can resume it."))
+    _check_unchanged(session, seen_version)
     session.paused_by = ""
     waking.wake(session, "paused_by")
 
 
 @transaction.atomic
-def retry(actor: User, ref: SessionRef, *, as_operator: bool = False) -> None:
+def retry(
+    actor: User, ref: SessionRef, *, seen_version: str | None = None, as_operator: bool = False
+) -> None:
     """Take up the failed turn from its last step. No finished tool runs again."""
     session = access.lock(actor, ref, as_operator=as_operator, to_run=True)
     if session.turn_status != "failed":
         raise Conflict(_("There is no failed turn to retry."))
+    _check_unchanged(session, seen_version)
     if not any(isinstance(item, Retry) for item in inbox.read(session.pk)):
         inbox.add(session, Retry(turn_id=session.turn_id))
     waking.wake(session)
@@ -89,6 +105,15 @@ def lift_own_pause(session: rows.Session) -> None:
     """Ending a turn that the user paused ends that pause too."""
     if session.paused_by == Pauser.USER:
         session.paused_by = ""
+
+
+def _check_unchanged(session: rows.Session, seen_version: str | None) -> None:
+    if seen_version and seen_version != str(session.inbox_version):
+        raise _changed()
+
+
+def _changed() -> Conflict:
+    return Conflict(_("The session has changed since the page showed it, so nothing was done. Look again."))
 
 
 def _check_cancel(mode: str, timeout: float | None) -> None:

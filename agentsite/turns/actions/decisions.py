@@ -1,5 +1,6 @@
 """Approving, denying, answering, and settling unknown outcomes."""
 
+from dataclasses import replace
 from typing import Any, cast
 
 from django.contrib.auth.models import User
@@ -9,7 +10,7 @@ from django.utils.translation import gettext as _
 
 from agentsite.accounts import roles
 from agentsite.catalog import building
-from agentsite.ledger import calls, inbox, locking
+from agentsite.ledger import approvals, calls, inbox, locking
 from agentsite.ledger import models as rows
 from agentsite.turns import loop, waking
 from agentsite.turns.actions import access
@@ -34,6 +35,9 @@ DECISIONS: dict[str, dict[str, str]] = {
         "retry": Status.RETRY,
     },
 }
+RUNS_THE_CALL = ("approve", "retry")
+
+_DECISION_FIELDS = ("status", "decided_by", "decided_at", "edited_args", "reason", "result")
 
 
 def waiting_for(actor: User) -> QuerySet[rows.Approval]:
@@ -49,10 +53,12 @@ def decide(
     args: dict[str, Any] | None = None,
     result: Any = None,
     reason: str = "",
+    despite_late_result: bool = False,
     as_user: bool = False,
 ) -> rows.Approval:
     """The first decision stands, and later ones are told whose it was.
 
+    Once a tool has reported success, only `despite_late_result` lets its call be settled any other way.
     With `as_user`, only what is asked of the chatting user counts, whatever other roles the actor has.
     """
     approval = _find(actor, approval_id, as_user)
@@ -66,12 +72,34 @@ def decide(
         if approval.deciders == "user" and approval.status != Status.DENIED:
             access.lock(actor, session.pk, to_run=True)
         _check_pending(rows.Approval.objects.get(pk=approval.pk))
-        reply = (_settle if approval.kind == Kind.UNKNOWN_OUTCOME else _answer)(session, approval)
+        if decision in RUNS_THE_CALL and not session.user.is_active:
+            raise Conflict(
+                _("%(user)s has been deactivated, so no call can run for them.") % {"user": approval.username}
+            )
         approval.decided_by, approval.decided_at = actor.username, session.now
-        approval.save()
+        approval.save(update_fields=_DECISION_FIELDS)
+        if approval.kind == Kind.UNKNOWN_OUTCOME:
+            reply = _settle(session, approval, despite_late_result)
+        else:
+            reply = _answer(session, approval)
+        approval.refresh_from_db(fields=["outcome"])
         inbox.add(session, reply)
         waking.wake(session)
     return approval
+
+
+def turn_moved_on(call: rows.ToolCall) -> bool:
+    """Whether its turn has gone on without this call or is about to end, and so cannot run it again."""
+    return call.parsed.done or _is_ending(call.session_id, call.parsed.invocation_id)
+
+
+def has_reported_success(call: rows.ToolCall) -> bool:
+    """Whether its tool returned after the turn had stopped waiting for it."""
+    return call.late_result is not None and call.late_result["status"] == "ok"
+
+
+def _is_ending(session_id: int, turn_id: str) -> bool:
+    return bool(cancels_for(InboxSnapshot(inbox.read(session_id)), turn_id))
 
 
 def _find(actor: User, approval_id: str, as_user: bool) -> rows.Approval:
@@ -96,6 +124,8 @@ def _check_pending(approval: rows.Approval) -> None:
             _("%(user)s has already decided this: %(decision)s.")
             % {"user": approval.decided_by, "decision": approval.get_status_display()}
         )
+    if approval.status == Status.WITHDRAWN and approval.reason:
+        raise Conflict(approval.reason)
     if approval.status != Status.PENDING:
         raise _expired() if approval.status == Status.EXPIRED else _withdrawn()
 
@@ -141,23 +171,31 @@ def _validated_edit(approval: rows.Approval, args: dict[str, Any]) -> dict[str, 
 def _answer(session: rows.Session, approval: rows.Approval) -> Reply:
     if approval.expires_at and approval.expires_at <= session.now:
         raise _expired()
-    if cancels_for(InboxSnapshot(inbox.read(session.pk)), approval.turn_id):
+    if _is_ending(session.pk, approval.turn_id):
         raise _withdrawn()
     if approval.kind != Kind.APPROVAL:
         return Reply(target=approval.id, data=approval.result)
+    if approval.edited_args is not None:
+        approvals.void_earlier(approval)
     decision = Decision(approval.status == Status.APPROVED, approval.edited_args, approval.reason)
     return Reply(target=approval.id, data=coerce_json(decision))
 
 
-def _settle(session: rows.Session, approval: rows.Approval) -> Reply:
-    call = session.calls.get(call_id=approval.call_id).parsed
+def _settle(session: rows.Session, approval: rows.Approval, despite_late_result: bool) -> Reply:
+    row = session.calls.get(call_id=approval.call_id)
+    call = row.parsed
     if not call.unsettled:
         raise Conflict(_("That call has been settled already."))
-    moved_on = call.done or cancels_for(InboxSnapshot(inbox.read(session.pk)), approval.turn_id)
-    if approval.status == Status.RETRY and moved_on:
+    if approval.status == Status.RETRY and turn_moved_on(row):
         raise Conflict(_("Its turn has moved on, so the call cannot be retried. Say whether it happened."))
+    if approval.status != Status.HAPPENED and has_reported_success(row) and not despite_late_result:
+        raise Conflict(
+            _("%(tool)s has reported success. Say that it happened, or confirm that its report is wrong.")
+            % {"tool": call.tool}
+        )
     settlement = Settlement(cast(Any, str(approval.status)), approval.result)
     calls.settle(session, call.id, settlement)
+    approvals.record_outcome(session, replace(call, settlement=settlement))
     return Reply(target=call.id, data=coerce_json(settlement))
 
 

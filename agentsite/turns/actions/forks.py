@@ -31,10 +31,10 @@ def fork(actor: User, ref: SessionRef, before_turn: str | None, *, as_operator: 
     through = cut.first_seq - 1 if cut else source.last_seq
     turns = source.turns.filter(first_seq__lte=through)
     calls = _calls_of(source, turns)
-    if doubtful := next((row for row in source.calls.filter(open=True) if row.parsed.unsettled), None):
+    if unsettled := next((row for row in source.calls.filter(open=True) if row.parsed.unsettled), None):
         raise Conflict(
             _("Nobody knows yet whether %(tool)s took effect. An operator must settle that first.")
-            % {"tool": doubtful.tool}
+            % {"tool": unsettled.tool}
         )
     if cut is None and source.under_way:
         raise Conflict(_("This turn is still under way. Fork from before it, or wait for it to end."))
@@ -42,7 +42,13 @@ def fork(actor: User, ref: SessionRef, before_turn: str | None, *, as_operator: 
         raise Conflict(_("This turn failed among its tool calls. Fork from before it, or retry it first."))
 
     copy = sessions.create(
-        source.app, actor, str(uuid.uuid4()), source.initial_state, title=source.title, forked_from=source
+        source.app,
+        actor,
+        str(uuid.uuid4()),
+        source.initial_state,
+        title=source.title,
+        forked_from=source,
+        root_id=source.family_id,
     )
     for event in log.read(source.pk, through=through):
         copy.state |= in_scope(event.actions.state_delta, "session")
@@ -59,15 +65,19 @@ def fork(actor: User, ref: SessionRef, before_turn: str | None, *, as_operator: 
 
 
 @transaction.atomic
-def writes_from(actor: User, ref: SessionRef, turn_id: str) -> list[ToolCall]:
-    """The `write` calls that ran in that turn or later. A fork from before it does not undo them.
+def effects_from(actor: User, ref: SessionRef, turn_id: str) -> list[ToolCall]:
+    """The calls that may have changed something in that turn or later. A fork does not undo them.
 
     It locks the session, so no other starts before the caller's transaction ends.
     """
     session = access.lock(actor, ref)
     later = session.turns.filter(first_seq__gte=_turn(session, turn_id).first_seq)
     calls = (row.parsed for row in _calls_of(session, later))
-    return [call for call in calls if call.effect == "write" and call.attempts]
+    return [
+        call
+        for call in calls
+        if call.effect != "read" and (call.attempts or call.status == "unknown" or call.settlement)
+    ]
 
 
 def _turn(session: rows.Session, turn_id: str) -> rows.Turn:
