@@ -258,7 +258,7 @@ async def test_failures_under_http_200(read, stream, cause, attempts):
         (502, "<html><h1>Bad gateway</h1></html>", "answered HTTP 502."),
         (503, "upstream\n  timed out", "HTTP 503: upstream timed out."),
         (301, "", "HTTP 301. Check base_url and the model name."),
-        (400, [{"error": {"message": "Please pass a valid API key"}}], "Check OPENAI_API_KEY."),
+        (400, [{"error": {"message": "Please pass a valid API key"}}], "or else to OpenAI)."),
         (200, "<!doctype html>", "as a chat completions API does. Check base_url."),
         (200, {"error": "Unexpected endpoint"}, "reported an error: Unexpected endpoint."),
     ],

@@ -47,11 +47,16 @@ class Endpoint:
             "model": "the model name",
             **(setting_names or {}),
         }
-        url = self._read_url(base_url or os.environ.get("OPENAI_BASE_URL") or PROFILES["openai"].base_url)
+        url = self._read_url(base_url or _environment_url())
         self.profile = profile or profile_for(url.host)
-        path = url.path.rstrip("/").removesuffix("/chat/completions") or httpx.URL(self.profile.base_url).path
-        self._url = url.copy_with(path=f"{path.rstrip('/')}/{route}")
-        self._key = self._read_key(os.environ.get("OPENAI_API_KEY", "") if api_key is None else api_key)
+        self._url = url.copy_with(path=f"{_base_path(url, self.profile)}/{route}")
+        if api_key is None and _is_environment_address(url, self.profile):
+            api_key = os.environ.get("OPENAI_API_KEY")
+        elif api_key is None and "api_key" not in (setting_names or {}):
+            self._names["api_key"] = (
+                "api_key (OPENAI_API_KEY goes only to OPENAI_BASE_URL, or else to OpenAI)"
+            )
+        self._key = self._read_key(api_key or "")
         self._headers = {"Content-Type": "application/json", "User-Agent": "agentsite"}
         if self._key and self.profile.key_header:
             self._headers[self.profile.key_header] = self._key
@@ -146,6 +151,25 @@ def reading() -> Iterator[None]:
         yield
     except NETWORK_ERRORS:
         raise Fault("dropped the connection before its reply ended", transient=True) from None
+
+
+def _environment_url() -> str:
+    return os.environ.get("OPENAI_BASE_URL", "").strip() or PROFILES["openai"].base_url
+
+
+def _base_path(url: httpx.URL, profile: Profile) -> str:
+    path = url.path.rstrip("/").removesuffix("/chat/completions") or httpx.URL(profile.base_url).path
+    return path.rstrip("/")
+
+
+def _is_environment_address(url: httpx.URL, profile: Profile) -> bool:
+    """Whether OPENAI_API_KEY was set for `url`. The path counts: a gateway picks the provider by it."""
+    try:
+        own = httpx.URL(_environment_url())
+    except httpx.InvalidURL:
+        return False
+    same_origin = (url.scheme, url.host, url.port) == (own.scheme, own.host, own.port)
+    return same_origin and _base_path(url, profile) == _base_path(own, profile)
 
 
 def _cause(error: Exception) -> str:

@@ -35,7 +35,7 @@ DRAIN_SECONDS = 0.25
 
 
 class OpenAIModel(Model):
-    """`base_url` and `api_key` default to OPENAI_BASE_URL and OPENAI_API_KEY; `api_key=""` sends no key.
+    """`base_url` defaults to OPENAI_BASE_URL and, at that address alone, `api_key` to OPENAI_API_KEY.
 
     `profile` is a `Profile` or a key of `PROFILES`; by default the base URL's host picks one. `setting_names`
     says what errors call "base_url", "api_key" and "model". Times are in seconds.
