@@ -3,16 +3,31 @@
 import os
 import sys
 
+import django
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
-from django.core.management import execute_from_command_line
+from django.core.management import execute_from_command_line, get_commands
+
+from agentsite import data_folder
+
+COMMANDS_WITHOUT_DATA = {"check", "compilemessages", "diffsettings", "findstatic", "makemessages", "startapp"}
 
 
 def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "agentsite.settings")
     try:
-        # Left to Django, a bad setting would be reported as an unknown command.
-        settings.INSTALLED_APPS  # noqa: B018
+        data_folder.deferred = True
+        django.setup()  # left to Django, a bad setting would be reported as an unknown command
+        data_folder.deferred = False
+        if _needs_data(*sys.argv[1:]):
+            given = "" if settings.SECRET_KEY == data_folder.TEMPORARY_KEY else settings.SECRET_KEY
+            settings.SECRET_KEY = data_folder.prepare(settings.AGENTSITE_DATA_DIR, given)
     except ImproperlyConfigured as error:
         sys.exit(str(error))
     execute_from_command_line()
+
+
+def _needs_data(command: str = "help", *arguments: str) -> bool:
+    if command not in get_commands() or {"-h", "--help", "--version"}.intersection(arguments):
+        return False
+    return command not in COMMANDS_WITHOUT_DATA or any(each.startswith("--database") for each in arguments)

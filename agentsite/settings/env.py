@@ -10,11 +10,12 @@ from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 from django.core.exceptions import ImproperlyConfigured
-from environ import Env
+
+from . import env_file
 
 Number = TypeVar("Number", int, float)
 
-Env.read_env(os.environ.get("AGENTSITE_ENV_FILE", ".env"), encoding="utf-8-sig")
+env_file.load(Path(os.environ.get("AGENTSITE_ENV_FILE", ".env")))
 
 
 def text(name: str, default: str = "") -> str:

@@ -5,7 +5,9 @@ import subprocess
 import sys
 
 import pytest
+from django.core.exceptions import ImproperlyConfigured
 
+from agentsite.settings import env_file
 from tests.support.environment import ROOT, configures_site
 
 
@@ -13,12 +15,12 @@ from tests.support.environment import ROOT, configures_site
 def manage(tmp_path):
     """Runs manage.py in a folder whose .env holds `dotenv`, saved as Windows saves it."""
 
-    def run(dotenv, *arguments):
+    def run(dotenv, *arguments, **variables):
         (tmp_path / ".env").write_text(dotenv, encoding="utf-8-sig", newline="\r\n")
         env = {name: value for name, value in os.environ.items() if not configures_site(name)}
         env.pop("DJANGO_SETTINGS_MODULE", None)
         command = [sys.executable, ROOT / "manage.py", *arguments]
-        return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+        return subprocess.run(command, cwd=tmp_path, env=env | variables, capture_output=True, text=True)
 
     return run
 
@@ -71,3 +73,69 @@ def test_the_example_file_and_the_reference_list_every_setting():
     listed = set(re.findall(r"^#([A-Z_]+)=", (ROOT / ".env.example").read_text(), re.MULTILINE))
     described = set(re.findall(r"^\| `([A-Z_]+)`", (ROOT / "docs/settings.md").read_text(), re.MULTILINE))
     assert read == listed - {"POSTGRES_PASSWORD"} == described
+
+
+@pytest.mark.parametrize("arguments", ["", "--help", "--version", "up --help", "help up", "check", "pu"])
+def test_a_command_that_needs_no_data_writes_nothing(manage, tmp_path, arguments):
+    result = manage("", *arguments.split())
+    assert result.stdout or "Unknown command" in result.stderr
+    assert [file.name for file in tmp_path.iterdir()] == [".env"]
+
+
+def test_other_commands_use_the_stored_key(manage, tmp_path):
+    script = "from django.conf import settings; print(settings.SECRET_KEY)"
+    printed = manage("", "shell", "--no-imports", "-c", script).stdout
+    assert printed.strip() == (tmp_path / "data/secret-key").read_text()
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    """The environment after reading `content`."""
+
+    def load(content, **environment):
+        (tmp_path / ".env").write_text(content)
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "environ", environment)
+            env_file.load(tmp_path / ".env")
+        return environment
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("line", "value"),
+    [
+        ("KEY=v # note", "v"),
+        ("KEY = secret", "secret"),
+        ("export KEY='a # b' # note", "a # b"),
+        ("KEY=a#b", "a#b"),
+        ("KEY=pa$$${HOME}$HOME", "pa$$${HOME}$HOME"),
+        (r'KEY="a\$b${HOME}\\$"', r"a$b${HOME}\$"),
+        (r"KEY=C:\new\$x", r"C:\new\$x"),
+        ('KEY={"a": "b\\n"}', '{"a": "b\\n"}'),
+    ],
+)
+def test_values_in_the_file(load, line, value):
+    assert load(f"{line}\nHOME=file", HOME="shell") == {"KEY": value, "HOME": "shell"}
+
+
+def test_a_bad_line_is_named_by_its_number_alone(load, caplog):
+    assert load("A=1\n\nsecret\nKEY: secret\nB=2") == {"A": "1", "B": "2"}
+    assert [message[:6] for message in caplog.messages] == ["Line 3", "Line 4"]
+    with pytest.raises(ImproperlyConfigured, match="line 3 of") as refusal:
+        load('A=1\n\nKEY="secret\nB="2"')
+    assert "secret" not in f"{caplog.text}{refusal.value}"
+
+
+@pytest.mark.parametrize(
+    ("environment", "pair"),
+    [
+        ({"OPENAI_API_KEY": "shell"}, ("http://file", "file")),
+        ({"OPENAI_BASE_URL": "http://shell"}, ("http://shell", None)),
+        ({"OPENAI_BASE_URL": "http://file/"}, ("http://file/", "file")),
+        ({"OPENAI_BASE_URL": "http://shell", "OPENAI_API_KEY": "shell"}, ("http://shell", "shell")),
+    ],
+)
+def test_a_key_stays_with_the_address_beside_it(load, environment, pair):
+    loaded = load("OPENAI_BASE_URL=http://file\nOPENAI_API_KEY=file", **environment)
+    assert (loaded["OPENAI_BASE_URL"], loaded.get("OPENAI_API_KEY")) == pair

@@ -1,0 +1,39 @@
+"""Creates the data folder, and the secret key kept in it."""
+
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from django.core.exceptions import ImproperlyConfigured
+
+#: The command line sets this while it finds out whether its command needs the folder.
+deferred = False
+
+#: Stands in for the secret key meanwhile. It is never stored.
+TEMPORARY_KEY = secrets.token_urlsafe(50)
+
+
+def prepare(folder: Path, secret_key: str) -> str:
+    """Returns the secret key: the given one, or else the folder's."""
+    if deferred:
+        return secret_key or TEMPORARY_KEY
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return secret_key or _stored_secret_key(folder / "secret-key")
+    except OSError as error:
+        raise ImproperlyConfigured(
+            f"Cannot use {folder} as the data folder (AGENTSITE_DATA_DIR): {error.strerror}."
+        ) from error
+
+
+def _stored_secret_key(file: Path) -> str:
+    if not file.exists():
+        # A link appears whole or not at all, so processes that start together agree on one key.
+        with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft, suppress(FileExistsError):
+            draft.write(secrets.token_urlsafe(50))
+            draft.flush()
+            os.fsync(draft.fileno())
+            os.link(draft.name, file)
+    return file.read_text().strip()
