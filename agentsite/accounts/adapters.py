@@ -27,6 +27,13 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
         if message_template != "account/messages/logged_in.txt":  # the page that follows shows as much
             super().add_message(request, level, message_template, *args, **kwargs)
 
+    def set_password(self, user: User, password: str) -> None:
+        user.set_password(password)
+        user.save(update_fields=["password"])  # the user may have been deactivated during the hashing
+
+    def should_send_confirmation_mail(self, request: HttpRequest, email_address: Any, signup: bool) -> bool:
+        return bool(settings.EMAIL_URL)
+
     def send_mail(self, template_prefix: str, email: str, context: dict[str, Any]) -> None:
         try:
             super().send_mail(template_prefix, email, context)

@@ -15,7 +15,7 @@ from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
 from agentsite.accounts import invitations
-from agentsite.accounts.forms import EditUserForm, InvitationForm
+from agentsite.accounts.forms import EditUserForm, InvitationForm, SetUserPasswordForm
 from agentsite.accounts.models import ApiToken, Invitation
 from agentsite.accounts.permissions import AdministratorsOnly
 from agentsite.accounts.roles import Role
@@ -26,6 +26,7 @@ admin.site.unregister([User, Group, EmailAddress, SocialAccount, SocialApp, Soci
 @admin.register(User)
 class UserAdmin(AdministratorsOnly, StockUserAdmin[User]):
     form = EditUserForm
+    change_password_form = SetUserPasswordForm
     fieldsets = [
         (None, {"fields": ["username", "password", "email", "first_name", "last_name"]}),
         (_("Access"), {"fields": ["is_active", "groups", "is_superuser", "last_login", "date_joined"]}),
@@ -79,18 +80,23 @@ class InvitationAdmin(AdministratorsOnly, admin.ModelAdmin[Invitation]):
         return False
 
     def save_model(self, request: HttpRequest, obj: Invitation, form: Any, change: bool) -> None:
-        obj.invited_by = cast(User, request.user)
         self._invite(request, obj)
 
     @admin.action(description=_("Send a new link"), permissions=["add"])
+    @transaction.atomic
     def send_again(self, request: HttpRequest, queryset: QuerySet[Invitation]) -> None:
-        for invitation in queryset.filter(accepted_at=None):
+        unused = queryset.filter(accepted_at=None).order_by("pk").select_for_update(of=["self"])
+        for invitation in {each.email: each for each in unused}.values():  # the latest for each address
             self._invite(request, invitation)
 
     def _invite(self, request: HttpRequest, invitation: Invitation) -> None:
+        invitation.invited_by = cast(User, request.user)
         link = request.build_absolute_uri(settings.AGENTSITE_PUBLIC_URL + invitations.issue(invitation))
         shown = {"email": invitation.email, "link": link}
         messages.info(request, _("The link for %(email)s, shown only now: %(link)s") % shown)
+        if not settings.EMAIL_URL:
+            messages.warning(request, _("This site sends no email. Pass the link on yourself."))
+            return
 
         def send() -> None:
             try:

@@ -8,6 +8,6 @@ class AccountsConfig(AppConfig):
     verbose_name = _("Access")
 
     def ready(self) -> None:
-        from agentsite.accounts import roles
+        from agentsite.accounts import deactivation, roles  # noqa: F401
 
         post_migrate.connect(roles.create_groups, sender=self)

@@ -1,9 +1,10 @@
 from typing import Any
 
-from allauth.account.forms import LoginForm
+from allauth.account.forms import ChangePasswordForm, LoginForm
 from allauth.account.models import EmailAddress
 from django import forms
-from django.contrib.auth.forms import UserChangeForm, UserCreationForm
+from django.conf import settings
+from django.contrib.auth.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
 from django.contrib.auth.models import User
 from django.utils.translation import gettext_lazy as _
 
@@ -25,6 +26,26 @@ class SignInForm(LoginForm):  # type: ignore[misc]
         self.fields["login"].widget.attrs.update(
             autocomplete="username", autocapitalize="none", autofocus=True
         )
+        _explain_reset(self.fields["password"])
+
+
+class OwnPasswordForm(ChangePasswordForm):  # type: ignore[misc]
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        _explain_reset(self.fields["oldpassword"])
+
+
+def _explain_reset(password: forms.Field) -> None:
+    if not settings.EMAIL_URL:
+        password.help_text = _("Forgot your password? Ask an administrator.")
+
+
+class SetUserPasswordForm(AdminPasswordChangeForm):
+    def save(self, commit: bool = True) -> Any:
+        user = super().save(commit=False)
+        if commit:
+            user.save(update_fields=["password"])  # the user may have been deactivated during the hashing
+        return user
 
 
 class EditUserForm(UserChangeForm[User]):
@@ -52,7 +73,7 @@ class NewAccountForm(UserCreationForm[User]):
         super().__init__(*args, initial={"email": invitation.email}, **kwargs)
         self.fields["email"].disabled = bool(invitation.email)
         self.fields["username"].widget.attrs["autocomplete"] = "username"
-        if not invitation.email:
+        if not invitation.email and settings.EMAIL_URL:
             self.fields["email"].help_text = _("Optional. It lets you reset your password.")
         self.fields["password1"].help_text = _("At least 8 characters, and not a common password.")
         self.fields["password2"].help_text = ""

@@ -4,7 +4,7 @@ import secrets
 
 from django.contrib.auth.models import User
 from django.core.mail import send_mail
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils import timezone
@@ -16,7 +16,10 @@ from agentsite.accounts.models import Invitation, invitation_expiry
 
 
 def issue(invitation: Invitation) -> str:
-    """Save the invitation with a new link, which replaces any earlier one. Returns the link's path."""
+    """Save the invitation with a new link, which voids earlier ones to its address. Returns its path."""
+    if invitation.email:
+        unused = Invitation.objects.filter(email__iexact=invitation.email, accepted_at=None)
+        unused.exclude(pk=invitation.pk).delete()
     key = secrets.token_urlsafe(32)
     invitation.digest = digest(key)
     invitation.expires_at = invitation_expiry()
@@ -37,8 +40,12 @@ def first_administrator_path() -> str | None:
 
 
 def pending() -> QuerySet[Invitation]:
-    invitations = Invitation.objects.filter(accepted_at=None, expires_at__gt=timezone.now())
-    if roles.users_with(roles.Role.ADMINISTRATORS).exists():
+    """Senders see their links, so a link works only while its sender is an administrator."""
+    administrators = roles.users_with(roles.Role.ADMINISTRATORS)
+    invitations = Invitation.objects.filter(
+        Q(invited_by=None) | Q(invited_by__in=administrators), accepted_at=None, expires_at__gt=timezone.now()
+    )
+    if administrators.exists():
         return invitations.filter(for_first_administrator=False)
     return invitations
 

@@ -1,6 +1,7 @@
-from django.urls import path
+from allauth.account import views as allauth
+from django.urls import path, re_path
 
-from agentsite.accounts import oidc, views
+from agentsite.accounts import mail, oidc, views
 
 urlpatterns = [
     path("invitations/<slug:key>/", views.accept_invitation, name="accept_invitation"),
@@ -8,4 +9,12 @@ urlpatterns = [
     path("tokens/<int:pk>/revoke/", views.revoke_api_token, name="revoke_api_token"),
     path("oidc/<provider_id>/login/", oidc.login),
     path("oidc/<provider_id>/login/callback/", oidc.callback),
+    path("email/", mail.needs_server(allauth.email)),
+    re_path(r"^confirm-email/(?P<key>[-:\w]+)/$", mail.needs_server(allauth.confirm_email)),
+    path("password/reset/", mail.needs_server(allauth.password_reset)),
+    path("password/reset/done/", mail.needs_server(allauth.password_reset_done)),
+    re_path(
+        r"^password/reset/key/(?P<uidb36>[0-9A-Za-z]+)-(?P<key>.+)/$",
+        mail.needs_server(allauth.password_reset_from_key),
+    ),
 ]

@@ -15,7 +15,10 @@ LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "/"
 
 ACCOUNT_ADAPTER = "agentsite.accounts.adapters.AccountAdapter"
-ACCOUNT_FORMS = {"login": "agentsite.accounts.forms.SignInForm"}
+ACCOUNT_FORMS = {
+    "login": "agentsite.accounts.forms.SignInForm",
+    "change_password": "agentsite.accounts.forms.OwnPasswordForm",
+}
 ACCOUNT_EMAIL_SUBJECT_PREFIX = "[agentsite] "
 ACCOUNT_LOGIN_METHODS = {"username", "email"}
 ACCOUNT_SIGNUP_FIELDS = ["username*", "email*", "password1*", "password2*"]

@@ -9,3 +9,4 @@ class TurnsConfig(AppConfig):
     def ready(self) -> None:
         import_module("agentsite.turns.worker.process")  # it listens for the process's start and stop
         import_module("agentsite.turns.rerun.jobs")  # likewise
+        import_module("agentsite.turns.deactivation")

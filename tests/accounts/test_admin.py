@@ -2,6 +2,8 @@ import pytest
 from allauth.account.models import EmailAddress
 from django.contrib.auth.models import Group, Permission
 
+from tests.support.admin_forms import post_fresh
+
 PAGES = ["auth/user/", "auth/user/add/", "auth/group/", "accounts/invitation/", "accounts/apitoken/"]
 
 
@@ -26,7 +28,7 @@ def test_losing_the_role_closes_the_admin(client, staff):
 def test_a_roles_group_is_neither_renamed_nor_deleted(client, administrator, name, status):
     client.force_login(administrator)
     page = f"/admin/auth/group/{Group.objects.get_or_create(name=name)[0].pk}"
-    assert client.post(f"{page}/change/", {"name": "Other"}).status_code == status
+    assert post_fresh(client, f"{page}/change/", {"name": "Other"}).status_code == status
     assert client.post(f"{page}/delete/", {"post": "yes"}).status_code == status
 
 
@@ -34,7 +36,7 @@ def test_a_replaced_email_address_no_longer_resets_the_password(client, administ
     EmailAddress.objects.create(user=owner, email=owner.email, primary=True, verified=True)
     client.force_login(administrator)
     form = {"username": "owner", "email": "new@example.com", "is_active": "on"}
-    assert client.post(f"/admin/auth/user/{owner.pk}/change/", form).status_code == 302
+    assert post_fresh(client, f"/admin/auth/user/{owner.pk}/change/", form).status_code == 302
     client.logout()
     for email in ("owner@example.com", "new@example.com"):
         client.post("/accounts/password/reset/", {"email": email})

@@ -70,3 +70,10 @@ def test_the_first_administrator_ends_the_links_of_all_earlier_starts(client):
     assert roles.is_administrator(User.objects.get())
     assert Client().get(earlier).status_code == 410
     assert invitations.first_administrator_path() is None
+
+
+def test_a_corrected_invitation_voids_the_earlier_link(client, link, as_administrator, mailoutbox):
+    as_administrator(INVITATIONS + "add/", email="ANN@example.com", role="")
+    assert client.post(link, new_account("ann")).status_code == 410
+    client.post(link_in(mailoutbox[1]), new_account("ann"))
+    assert not roles.is_staff_member(User.objects.get(username="ann"))
