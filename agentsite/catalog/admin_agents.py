@@ -1,5 +1,7 @@
 """Builds the agent of an app that was made in the admin."""
 
+from collections.abc import Collection
+
 from agentsite.catalog import from_code, providers
 from agentsite.catalog.models import App, AppTool
 from agentsite.catalog.toolsets import ServerTools, with_approval
@@ -8,7 +10,8 @@ from runtime.errors import ConfigError
 from runtime.tools.base import Tool
 
 
-def agent_of(root: App) -> LlmAgent:
+def agent_of(root: App, without: Collection[int] = ()) -> LlmAgent:
+    """`without` holds the ids of sub-agents to leave out, with whatever only they lead to."""
     built: dict[App, LlmAgent] = {}  # an app that is reached by two ways is one agent
 
     def build(app: App, above: tuple[App, ...]) -> LlmAgent:
@@ -21,7 +24,7 @@ def agent_of(root: App) -> LlmAgent:
                 instruction=app.instruction,
                 model=providers.model_for(app.model) if app.model else None,
                 tools=[*map(_tool, app.tools.all()), *map(ServerTools, app.mcp_servers.all())],
-                sub_agents=[build(child, (*above, app)) for child in app.sub_agents.all()],
+                sub_agents=[build(child, (*above, app)) for child in app.sub_agents.exclude(pk__in=without)],
             )
         return built[app]
 
@@ -31,4 +34,4 @@ def agent_of(root: App) -> LlmAgent:
 def _tool(row: AppTool) -> Tool:
     if not (tool := from_code.tools().get(row.name)):
         raise ConfigError(f"App {row.app.name!r} has the tool {row.name!r}, which the code no longer offers.")
-    return with_approval(tool, policy) if (policy := row.policy()) else tool
+    return with_approval(tool, row.tighten(tool.approval)) if row.approver else tool

@@ -1,10 +1,10 @@
 """Builds what a turn needs to run an app, once for each revision."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 
-from agentsite.catalog import from_code, providers
+from agentsite.catalog import access, from_code, providers
 from agentsite.catalog.admin_agents import agent_of
 from agentsite.catalog.models import App
 from agentsite.catalog.registry import CodeApp
@@ -30,28 +30,57 @@ class LoadedApp:
     prices: Mapping[str, tuple[Decimal, Decimal]]  # of a million prompt and output tokens, by model name
 
 
-_loaded: dict[int, tuple[int, LoadedApp]] = {}
+@dataclass(frozen=True, slots=True)
+class _Revision:
+    number: int
+    limited: frozenset[int]  # the ids of its sub-agents that are not for everyone
+    builds: dict[frozenset[int], LoadedApp] = field(default_factory=dict)  # by the sub-agents left out
+
+
+_revisions: dict[int, _Revision] = {}
 
 
 def cached(app: App) -> LoadedApp | None:
-    """Makes no query, so it is safe on an event loop."""
-    revision, loaded = _loaded.get(app.pk, (None, None))
-    return loaded if revision == app.revision else None
+    """The app, if it is built and the same for every user. Makes no query, so it is safe on an event loop."""
+    revision = _revisions.get(app.pk)
+    if revision and revision.number == app.revision and not revision.limited:
+        return revision.builds.get(frozenset())
+    return None
+
+
+def load_for(app: App, user_id: int) -> LoadedApp:
+    """The app as it runs for this user: without the sub-agents whose groups keep them out."""
+    limited = _revision_of(app).limited
+    closed = access.closed_to(user_id).filter(pk__in=limited).values_list("pk", flat=True)
+    return _load(app, frozenset(closed if limited else ()))
 
 
 def load(app: App) -> LoadedApp:
-    if loaded := cached(app):
-        return loaded
-    loaded = build(App.objects.select_related("model__provider").get(pk=app.pk))
-    _loaded[app.pk] = (app.revision, loaded)
-    return loaded
+    """The whole app, to inspect. A user's turn needs `load_for`."""
+    return _load(app, frozenset())
 
 
-def build(app: App) -> LoadedApp:
+def build(app: App, without: frozenset[int] = frozenset()) -> LoadedApp:
     try:
-        return _build(app)
+        return _build(app, without)
     except ConfigError as error:
         raise BrokenApp(f"App {app.name!r} cannot load. {error}") from error
+
+
+def _load(app: App, without: frozenset[int]) -> LoadedApp:
+    builds = _revision_of(app).builds
+    if without not in builds:
+        builds[without] = build(App.objects.select_related("model__provider").get(pk=app.pk), without)
+    return builds[without]
+
+
+def _revision_of(app: App) -> _Revision:
+    revision = _revisions.get(app.pk)
+    if revision is None or revision.number != app.revision:
+        below = [child.pk for child in app.with_descendants()[1:]]
+        limited = access.limited().filter(pk__in=below).values_list("pk", flat=True)
+        revision = _revisions[app.pk] = _Revision(app.revision, frozenset(limited))
+    return revision
 
 
 def review_admin_apps() -> list[App]:
@@ -67,12 +96,12 @@ def review_admin_apps() -> list[App]:
     return [app for app in apps if app.error]
 
 
-def _build(app: App) -> LoadedApp:
+def _build(app: App, without: frozenset[int]) -> LoadedApp:
     code = _code_of(app) if app.is_code else None
     row = app.model or providers.default_row()
     model = providers.model_for(row)
     return LoadedApp(
-        agent=AgentTree(code.agent_for(model) if code else agent_of(app)).root,
+        agent=AgentTree(code.agent_for(model) if code else agent_of(app, without)).root,
         model=model,
         plugins=code.plugins if code else (),
         language=(code.language or default_language()) if code else check_language(app.language),

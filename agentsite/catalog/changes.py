@@ -18,7 +18,7 @@ def connect() -> None:
     for sender in (App, AppTool, Group, LanguageModel, McpServer, Provider):  # approvals name their group
         post_save.connect(raise_revisions, sender)
         post_delete.connect(raise_revisions, sender)
-    for relation in (App.sub_agents, App.mcp_servers):
+    for relation in (App.groups, App.sub_agents, App.mcp_servers):
         m2m_changed.connect(raise_revisions, relation.through)
     pre_delete.connect(_close_apps_of, Group)
 
@@ -30,6 +30,6 @@ def raise_revisions(**kwargs: Any) -> None:
 def _close_apps_of(instance: Group, **kwargs: Any) -> None:
     """An app without groups is open to everyone, which deleting its last group must not bring about."""
     last = App.objects.annotate(count=Count("groups")).filter(count=1, pk__in=instance.apps.all())
-    App.objects.filter(pk__in=last.values("pk")).update(enabled=False)
+    App.objects.filter(pk__in=last.values("pk")).update(enabled=False, lost_groups=True)
     # Several groups may be deleted together, with every signal sent before any row goes.
     instance.apps.clear()

@@ -37,6 +37,7 @@ class BudgetAdmin(AdministratorsOnly, admin.ModelAdmin[Budget]):
     ordering = ["user__username", "app__name"]
     autocomplete_fields = ["user"]
     fields = EDITABLE
+    lock_row = False  # sessions are locked before their budget
 
     def has_module_permission(self, request: HttpRequest) -> bool:
         return reads(request)

@@ -10,11 +10,18 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from agentsite.console.navigation import sections
 from agentsite.console.permissions import operates, reads
+from agentsite.console.stale_forms import RefusesStaleSaves
 
 
 class Console(admin.AdminSite):
     site_title = site_header = "agentsite"
     enable_nav_sidebar = False
+
+    def register(self, model_or_iterable: Any, admin_class: Any = None, **options: Any) -> None:
+        # Last among the bases, so that a class's own view can do slow work outside the transaction.
+        own = () if admin_class in (None, admin.ModelAdmin) else (admin_class,)
+        name = (admin_class or admin.ModelAdmin).__name__
+        super().register(model_or_iterable, type(name, (*own, RefusesStaleSaves), {}), **options)
 
     def has_permission(self, request: HttpRequest) -> bool:
         return reads(request)

@@ -1,4 +1,5 @@
 from django.contrib.auth.models import AnonymousUser, Group
+from django.core.management import call_command
 
 from agentsite.catalog.access import apps_for
 from agentsite.catalog.models import App
@@ -25,3 +26,11 @@ def test_deleting_its_last_groups_does_not_open_an_app_to_everyone(owner, outsid
     Group.objects.filter(name__in=["a", "b"]).delete()
     assert not apps_for(outsider)
     assert [app.name for app in apps_for(owner)] == ["kept"]
+
+
+def test_an_app_that_lost_its_groups_before_the_upgrade_stays_closed(transactional_db):
+    App.objects.create(name="orphaned", enabled=False)
+    App.objects.create(name="parent").sub_agents.create(name="hidden", enabled=False)
+    call_command("migrate", "catalog", "0001", verbosity=0)
+    call_command("migrate", verbosity=0)
+    assert [app.name for app in App.objects.filter(lost_groups=True)] == ["orphaned"]

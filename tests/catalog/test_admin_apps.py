@@ -4,6 +4,7 @@ from django.contrib.auth.models import Group
 from agentsite.catalog.access import apps_for
 from agentsite.catalog.models import App
 from tests.catalog.helpers import AGENT, add_model, chat, errors, inline, interrupts
+from tests.support.admin_forms import fields_of, post_fresh
 
 CALCULATE = 'call calculate {"expression": "6 * 7"}'
 SHARED = '''
@@ -13,6 +14,18 @@ def greet(name: str) -> str:
 
 shared_tools = [greet]
 '''
+GATED = """
+from runtime import Approval, tool
+
+def gated(name, **policy):
+    return tool(name=name, description="Pay.", approval=Approval(**policy))(lambda: "paid")
+
+shared_tools = [
+    gated("checked", allow_self=False, expires_in=60, when=lambda: False),
+    gated("grouped", group="Finance"),
+    gated("confirmed", by="user"),
+]
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +40,7 @@ def page(name, action="change"):
 def save(admin, name="desk", tools=(), **fields):
     url = page(name) if App.objects.filter(name=name) else "/admin/catalog/app/add/"
     defaults = {"name": name, "title": name, "language": "en", "enabled": "on"}
-    return admin.post(url, defaults | fields | inline("tools", tools))
+    return post_fresh(admin, url, defaults | fields | inline("tools", tools))
 
 
 def test_an_app_runs_and_its_changes_apply_to_the_next_turn(admin, provider):
@@ -114,3 +127,56 @@ def test_an_app_in_code_is_deleted_only_once_its_file_is_gone(admin, agents, tmp
     agents({})
     admin.post(page("a", "delete"), {"post": "yes"})
     assert not App.objects.filter(name="a")
+
+
+def asked(name, tool):
+    [interrupt] = chat(name, f"call {tool}")[-1].actions.interrupted
+    return interrupt.deciders, interrupt.allow_self, interrupt.expires_at is not None
+
+
+def test_an_approver_keeps_the_rest_of_the_codes_policy(admin, agents):
+    agents({"common.py": GATED})
+    finance = Group.objects.create(name="Finance").pk
+    save(admin, "a", [{"name": name, "approver": "operators"} for name in ("checked", "confirmed")])
+    save(admin, "b", [{"name": "checked", "approver": "group", "approver_group": finance}])
+    assert asked("a", "checked") == ("operators", False, True)
+    assert asked("a", "confirmed") == ("operators", True, False)
+    assert asked("b", "checked") == ("group:Finance", False, True)
+
+
+@pytest.mark.parametrize(
+    ("tool", "approver", "deciders"),
+    [
+        ("checked", "user", "operators"),
+        *(("grouped", approver, "group:Finance") for approver in ("user", "operators", "group")),
+    ],
+)
+def test_an_approver_cannot_loosen_the_codes_policy(admin, agents, tool, approver, deciders):
+    agents({"common.py": GATED})
+    group = Group.objects.create(name="Interns").pk if approver == "group" else ""
+    assert "code" in errors(
+        save(admin, tools=[{"name": tool, "approver": approver, "approver_group": group}])
+    )
+    # As if it was saved before the code had its policy.
+    app = App.objects.create(name="older")
+    app.tools.create(name=tool, approver=approver, approver_group_id=group or None)
+    assert asked("older", tool)[0] == deciders
+
+
+def test_an_app_that_lost_its_groups_opens_only_on_purpose(admin, owner):
+    group = Group.objects.create(name="Finance")
+    save(admin, groups=[group.pk])
+    group.delete()
+    form = fields_of(admin.get(page("desk"))) | {"enabled": "on"}
+    assert "Choose a group" in errors(admin.post(page("desk"), form))
+    App.objects.update(enabled=True)
+    assert not apps_for(owner)
+    admin.post(page("desk"), fields_of(admin.get(page("desk"))) | {"lost_groups": []})
+    assert apps_for(owner)
+
+
+def test_a_new_group_reopens_it_to_that_group(admin, owner, outsider):
+    App.objects.create(name="desk", title="Desk", enabled=False, lost_groups=True)
+    group = owner.groups.create(name="Finance")
+    admin.post(page("desk"), fields_of(admin.get(page("desk"))) | {"enabled": "on", "groups": group.pk})
+    assert apps_for(owner) and not apps_for(outsider)

@@ -6,6 +6,7 @@ from django.db import connection
 
 from agentsite.catalog.models import App, LanguageModel, Provider
 from tests.catalog.helpers import add_model, chat, errors, inline, notices
+from tests.support.admin_forms import post_fresh
 from tests.support.provider import GREETING, call, calls, http_error
 
 KEY = "sk-never-shown-again"
@@ -22,7 +23,7 @@ def add(admin, models=({"name": "fake"},), **fields):
 def change(admin, models=(), **fields):
     stored = Provider.objects.get()
     unchanged = {"name": stored.name, "profile": stored.profile, "base_url": stored.base_url}
-    return admin.post(f"{LIST}{stored.pk}/change/", unchanged | fields | inline("models", models))
+    return post_fresh(admin, f"{LIST}{stored.pk}/change/", unchanged | fields | inline("models", models))
 
 
 @pytest.mark.parametrize("page", ["app/", "app/add/", "provider/", "provider/add/", "mcpserver/add/"])

@@ -3,6 +3,7 @@ import pytest
 from agentsite.catalog.models import App, McpServer
 from tests.catalog.helpers import add_model, chat, errors, interrupts, notices
 from tests.runtime.mcp_fixtures import HttpShop
+from tests.support.admin_forms import post_fresh
 from tests.support.environment import free_port
 
 PAY = 'call shop_pay {"amount": 5}'
@@ -20,7 +21,7 @@ def save(admin, shop):
         stored = McpServer.objects.first()
         defaults = {"name": "shop", "url": shop.url, "header_name": "Authorization", "approver": "operators"}
         page = f"{stored.pk}/change" if stored else "add"
-        return admin.post(f"/admin/catalog/mcpserver/{page}/", defaults | fields)
+        return post_fresh(admin, f"/admin/catalog/mcpserver/{page}/", defaults | fields)
 
     return save
 

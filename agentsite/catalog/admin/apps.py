@@ -49,17 +49,18 @@ class AppForm(forms.ModelForm[App]):
 
     def clean_sub_agents(self) -> Any:
         for child in self.cleaned_data["sub_agents"]:
-            if self.instance in _descendants(child):
+            if self.instance in child.with_descendants():
                 message = _("%(app)s already has this app below it, so that would be a cycle.")
                 raise forms.ValidationError(message, params={"app": child})
         return self.cleaned_data["sub_agents"]
 
-
-def _descendants(app: App) -> list[App]:
-    found = [app]
-    for parent in found:
-        found += [child for child in parent.sub_agents.all() if child not in found]
-    return found
+    def clean(self) -> None:
+        super().clean()
+        entered = self.cleaned_data
+        if entered.get("groups"):
+            entered["lost_groups"] = False
+        elif entered.get("lost_groups") and entered.get("enabled"):
+            self.add_error("groups", _("Choose a group, or clear “Keep it closed” to open it to everyone."))
 
 
 class AppToolForm(forms.ModelForm[AppTool]):
@@ -75,6 +76,18 @@ class AppToolForm(forms.ModelForm[AppTool]):
         self.fields["name"] = forms.ChoiceField(
             label=_("Tool"), choices=[("", "---------"), *choices.items()]
         )
+
+    def clean(self) -> None:
+        super().clean()
+        entered = self.cleaned_data
+        tool = from_code.tools().get(entered.get("name", ""))
+        rule = AppTool(approver=entered.get("approver", ""), approver_group=entered.get("approver_group"))
+        if tool and tool.approval and rule.loosens(tool.approval):
+            if group := tool.approval.group:
+                message = _("This tool's code requires approval by the group %(group)s.") % {"group": group}
+            else:
+                message = _("This tool's code does not let the session's user approve it.")
+            self.add_error("approver", message)
 
 
 def _label(tool: Tool) -> str:
@@ -107,7 +120,10 @@ class AppAdmin(CatalogAdmin[App]):
         )
         return [
             (None, {"fields": about}),
-            (_("Access"), {"fields": ["enabled", "groups"]}),
+            (
+                _("Access"),
+                {"fields": ["enabled", "groups", *(["lost_groups"] if obj and obj.lost_groups else [])]},
+            ),
             (_("Agent"), {"fields": agent}),
         ]
 

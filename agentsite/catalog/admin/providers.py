@@ -73,6 +73,7 @@ class ModelInline(AdministratorsOnly, admin.StackedInline[LanguageModel, Provide
 
 class ProviderAdmin(ConnectionAdmin[Provider]):
     form = ProviderForm
+    hidden_columns = ["sealed_key"]
     inlines = [ModelInline]
     list_display = ["name", "base_url", "model_names", "has_key"]
     try_label = _("Save and test")

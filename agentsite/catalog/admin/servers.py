@@ -55,6 +55,7 @@ class McpServerForm(SecretForm[McpServer]):
 
 class McpServerAdmin(ConnectionAdmin[McpServer]):
     form = McpServerForm
+    hidden_columns = ["sealed_header"]
     list_display = ["name", "url", "approval"]
     try_label = _("Save and list its tools")
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from django.contrib.auth.models import Group
 from django.core.exceptions import ValidationError
 from django.db import models
@@ -34,3 +36,20 @@ class ApprovalRule(models.Model):
             return Approval(by="user")
         group = self.approver_group.name if self.approver_group else None
         return Approval(group=group) if self.approver else None
+
+    def loosens(self, declared: Approval | None) -> bool:
+        """Whether it would replace the group that the code names, or put the user in an operator's place."""
+        chosen = self.policy()
+        if not (declared and chosen):
+            return False
+        if declared.group:
+            return chosen.group != declared.group
+        return chosen.by == "user" and declared.by != "user"
+
+    def tighten(self, declared: Approval | None) -> Approval | None:
+        """The code's policy, applied to every call, with this rule's approver unless that loosens it."""
+        chosen = self.policy()
+        if not (declared and chosen):
+            return declared or chosen
+        approvers = declared if self.loosens(declared) else chosen
+        return replace(declared, when=None, by=approvers.by, group=approvers.group)

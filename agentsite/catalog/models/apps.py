@@ -44,7 +44,12 @@ class App(models.Model):
         blank=True,
         related_name="apps",
         verbose_name=_("groups"),
-        help_text=_("Who may use it. With none chosen, everyone may."),
+        help_text=_("Who may use it, also as a sub-agent. With none chosen, everyone may."),
+    )
+    lost_groups = models.BooleanField(
+        _("keep it closed"),
+        default=False,
+        help_text=_("Its groups may have been deleted. Nobody may use it until you choose one."),
     )
     enabled = models.BooleanField(
         _("enabled"), default=True, help_text=_("An app that is not enabled can still be a sub-agent.")
@@ -91,6 +96,12 @@ class App(models.Model):
     @property
     def is_code(self) -> bool:
         return self.source != self.Source.ADMIN
+
+    def with_descendants(self) -> list["App"]:
+        found = [self]
+        for parent in found:
+            found += [child for child in parent.sub_agents.all() if child not in found]
+        return found
 
 
 class AppTool(ApprovalRule):

@@ -87,7 +87,7 @@ def _prepare(rerun: Rerun) -> Replay:
     if rerun.model_name and not rerun.model:
         raise Unusable(f"The model {rerun.model_name} has been removed.")
     app = variant(
-        building.load(rerun.session.app),
+        building.load_for(rerun.session.app, rerun.session.user_id),
         model=providers.model_for(rerun.model) if rerun.model else None,
         instruction=rerun.instruction,
         agent=rerun.agent,

@@ -83,7 +83,9 @@ class SessionRun:
         await inbox.read()
         row, app, inbox.failure = inbox.row, None, None
         try:
-            app = building.cached(row.app) or await leases.retry_on_outage(building.load, row.app)
+            app = building.cached(row.app) or await leases.retry_on_outage(
+                building.load_for, row.app, row.user_id
+            )
         except building.BrokenApp as error:
             inbox.failure = error
         if store.takeovers > leases.MAX_TAKEOVERS:

@@ -1,0 +1,142 @@
+"""Refuses to save an admin form whose record has changed since the form was opened.
+
+The page carries a version: a digest of each field, and of each inline's rows, as they were stored then.
+"""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.contrib.admin.utils import flatten_fieldsets, unquote
+from django.contrib.contenttypes.models import ContentType
+from django.db import transaction
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.utils.crypto import salted_hmac
+from django.utils.html import format_html
+from django.utils.translation import gettext as _
+
+VERSION_FIELD = "_version"
+
+
+class RefusesStaleSaves(admin.ModelAdmin[Any]):
+    """The site puts this under every registered class."""
+
+    #: Columns that the form writes without having a field of that name.
+    hidden_columns: Sequence[str] = ()
+    #: Turn this off only if `save_model` must take other locks first, and nothing else writes the fields.
+    lock_row = True
+
+    def changeform_view(
+        self,
+        request: HttpRequest,
+        object_id: str | None = None,
+        form_url: str = "",
+        extra_context: dict[str, Any] | None = None,
+    ) -> HttpResponse:
+        context = {**(extra_context or {})}
+        if request.method != "POST":
+            # Read before the form is, so that a change in between can only cause a refusal.
+            if obj := self._editable(request, object_id):
+                context["version"] = json.dumps(self._version(request, obj))
+            return super().changeform_view(request, object_id, form_url, context)
+        with transaction.atomic():
+            _lock_admin_writes()
+            if obj := self._editable(request, object_id, lock=self.lock_row):
+                context["version"] = request.POST.get(VERSION_FIELD, "")
+                vars(request)["stale_refusal"] = self._refusal(request, obj, context["version"])
+            return super().changeform_view(request, object_id, form_url, context)
+
+    def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
+        form: Any = super().get_form(request, obj, change, **kwargs)
+        if not (refusal := vars(request).get("stale_refusal")):
+            return form
+
+        class Refused(form):  # type: ignore[misc]
+            def clean(self) -> None:
+                raise forms.ValidationError(refusal, code="stale")
+
+        return Refused
+
+    def get_inline_formsets(
+        self, request: HttpRequest, formsets: list[Any], inline_instances: list[Any], obj: Any = None
+    ) -> list[Any]:
+        if vars(request).get("stale_refusal"):
+            # Django shows one form for each stored row, which drops typed ones once a row is deleted.
+            for formset in formsets:
+                formset.get_queryset = [form.instance for form in formset.initial_forms].copy
+        return super().get_inline_formsets(request, formsets, inline_instances, obj)
+
+    @transaction.atomic
+    def delete_model(self, request: HttpRequest, obj: Model) -> None:
+        _lock_admin_writes()
+        super().delete_model(request, obj)
+
+    @transaction.atomic
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> None:
+        _lock_admin_writes()
+        super().delete_queryset(request, queryset)
+
+    def _editable(self, request: HttpRequest, object_id: str | None, *, lock: bool = False) -> Model | None:
+        if object_id is None or not self.has_change_permission(request):
+            return None
+        obj: Model | None = self.get_object(request, unquote(object_id))
+        if obj and lock:
+            return self.model.objects.select_for_update(no_key=True).filter(pk=obj.pk).first()
+        return obj
+
+    def _version(self, request: HttpRequest, obj: Model) -> dict[str, str]:
+        values = _stored_values(self, request, obj, obj, self.hidden_columns)
+        for inline in self.get_inline_instances(request, obj):
+            formset = inline.get_formset(request, obj)
+            rows = inline.get_queryset(request).filter(**{formset.fk.name: obj}).order_by("pk")
+            values[formset.get_default_prefix()] = [
+                (row.pk, _stored_values(inline, request, obj, row)) for row in rows
+            ]
+        return {
+            name: salted_hmac(__name__, repr((obj.pk, name, value)), algorithm="sha256").hexdigest()[:16]
+            for name, value in values.items()
+        }
+
+    def _refusal(self, request: HttpRequest, obj: Model, posted: str) -> str | None:
+        current = self._version(request, obj)
+        if posted == json.dumps(current):
+            return None
+        labels = {field.name: field.verbose_name for field in self.opts.get_fields() if field.editable}  # type: ignore[union-attr]
+        for inline in self.get_inline_instances(request, obj):
+            labels[inline.get_formset(request, obj).get_default_prefix()] = inline.verbose_name_plural
+        changed = [
+            str(labels[name]) for name in labels if posted and name in current and current[name] not in posted
+        ]
+        return format_html(
+            '{} {} <a href="{}" target="_blank">{}</a>',
+            _("Nothing was saved, because this has changed since you opened the page."),
+            _("Changed: %(fields)s.") % {"fields": ", ".join(changed)} if changed else "",
+            request.get_full_path(),
+            _("Open it as it is now, and copy your entries there."),
+        )
+
+
+def _stored_values(
+    options: Any, request: HttpRequest, obj: Model, row: Model, extra: Sequence[str] = ()
+) -> dict[str, Any]:
+    """What `row` holds in the fields that the admin or inline `options` edits on `obj`'s page."""
+    shown = flatten_fieldsets(options.get_fieldsets(request, obj))
+    names = {*shown, *extra} - {*options.get_readonly_fields(request, obj)}
+    values = {
+        field.name: field.value_from_object(row) for field in options.opts.fields if field.name in names
+    }
+    for field in options.opts.many_to_many:
+        if field.name in names:
+            values[field.name] = sorted(related.pk for related in field.value_from_object(row))
+    return values
+
+
+def _lock_admin_writes() -> None:
+    """One admin write at a time, since one can change another's record, as deleting a group does an app.
+
+    Any row that always exists serves as the lock. On SQLite, a transaction is that lock already.
+    """
+    list(ContentType.objects.filter(app_label="admin", model="logentry").select_for_update(no_key=True))
