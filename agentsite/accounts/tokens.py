@@ -4,10 +4,8 @@ import secrets
 
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
-from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
-from agentsite import prepared
 from agentsite.accounts.hashing import digest
 from agentsite.accounts.models import ApiToken
 
@@ -27,9 +25,4 @@ def create_token(user: User, name: str) -> str:
 
 def user_for_token(raw: str) -> User | None:
     """The active user who owns the token, in one query."""
-    return _owner.first(digest(raw.strip()))
-
-
-@prepared.Query
-def _owner(token_digest: str) -> QuerySet[User]:
-    return User.objects.filter(api_tokens__digest=token_digest, is_active=True)
+    return User.objects.filter(api_tokens__digest=digest(raw.strip()), is_active=True).first()

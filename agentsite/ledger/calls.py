@@ -1,38 +1,43 @@
 """Tool-call rows, and the settling of those whose outcome is unknown."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
-from django.db.models import QuerySet
-
-from agentsite import prepared
-from agentsite.ledger import approvals
+from agentsite.ledger import approvals, sql
 from agentsite.ledger import models as rows
 from runtime.calls import LateResult, ToolCall
 from runtime.errors import ResumeError
 from runtime.interrupts import Settlement
+from runtime.jsondata import to_json
 from runtime.stores.sessions import settlement_after
-
-_CHANGING = ("status", "effect", "open", "body", "settlement")
 
 
 def open_calls(session_id: int) -> list[ToolCall]:
-    return [row.parsed for row in _open(session_id)]
+    stored = sql.select(sql.OPEN_CALLS, session_id=session_id)
+    return [
+        rows.ToolCall(body=body, settlement=json.loads(settled or "null")).parsed for body, settled in stored
+    ]
 
 
-@prepared.Query
-def _open(session_id: int) -> QuerySet[rows.ToolCall]:
-    return rows.ToolCall.objects.filter(session=session_id, open=True).order_by("pk")
-
-
-def save(session: rows.Session, calls: Sequence[ToolCall]) -> list[ToolCall]:
+def save(session: rows.Session, calls: Sequence[ToolCall], batch: sql.Batch) -> list[ToolCall]:
     """Store calls, keeping any settlement that came meanwhile. Returns them as stored."""
-    doubtful = [call.id for call in calls if call.status == "unknown"]
-    stored = session.calls.filter(call_id__in=doubtful) if doubtful else []
+    unknown = [call.id for call in calls if call.status == "unknown"]
+    stored = session.calls.filter(call_id__in=unknown) if unknown else []
     settled = {row.call_id: row.parsed.settlement for row in stored}
     calls = [replace(call, settlement=settlement_after(call, settled.get(call.id))) for call in calls]
     for call in calls:
-        prepared.insert(_as_row(session, call), key=("session", "call_id"), replacing=_CHANGING)
+        batch.add(
+            sql.SAVE_CALL,
+            session_id=session.pk,
+            call_id=call.id,
+            tool=call.tool,
+            status=call.status,
+            effect=call.effect,
+            open=not call.reported or call.unsettled,
+            body=replace(call, settlement=None).to_json(),
+            settlement=call.settlement and to_json(asdict(call.settlement)),
+        )
     return calls
 
 
@@ -40,7 +45,8 @@ def settle(session: rows.Session, call_id: str, settlement: Settlement) -> None:
     row = rows.ToolCall.objects.filter(session=session, call_id=call_id).first()
     if row is None or not row.parsed.unsettled:
         raise ResumeError(f"The {session.key} has no unsettled call {call_id!r}.")
-    save(session, [replace(row.parsed, settlement=settlement)])
+    with sql.Batch() as batch:
+        save(session, [replace(row.parsed, settlement=settlement)], batch)
 
 
 def note_late_result(session_id: int, call_id: str, late: LateResult) -> None:
@@ -49,14 +55,6 @@ def note_late_result(session_id: int, call_id: str, late: LateResult) -> None:
     approvals.record_late_result(session_id, call_id, late)
 
 
-def _as_row(session: rows.Session, call: ToolCall) -> rows.ToolCall:
-    return rows.ToolCall(
-        session_id=session.pk,
-        call_id=call.id,
-        tool=call.tool,
-        status=call.status,
-        effect=call.effect,
-        open=not call.reported or call.unsettled,
-        body=replace(call, settlement=None).to_json(),
-        settlement=call.settlement and asdict(call.settlement),
-    )
+def late_result(session_id: int, call_id: str) -> LateResult | None:
+    row = rows.ToolCall.objects.filter(session=session_id, call_id=call_id).first()
+    return LateResult(**row.late_result) if row and row.late_result else None

@@ -1,12 +1,14 @@
 """Finds a session's row, and locks it."""
 
-from collections.abc import Callable
+from typing import Any
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.contrib.auth.models import User
+from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
+from agentsite.catalog.models import App
 from agentsite.ledger import models as rows
-from agentsite.prepared import Query
+from agentsite.ledger import sql
 from runtime.checkpoint import SessionKey
 from runtime.errors import SessionNotFound
 from runtime.jsondata import clean_text
@@ -15,22 +17,43 @@ from runtime.jsondata import clean_text
 SessionRef = int | SessionKey
 
 
-def matching(ref: SessionRef) -> Q:
-    return Q(pk=ref) if isinstance(ref, int) else _named(*map(clean_text, ref))
+def find(ref: SessionRef, *, owner_id: int | None = None, lock: str = "") -> rows.Session:
+    """The session with its app and user, and with `now`, `budgeted` and `usable`. Raises SessionNotFound."""
+    found: list[tuple[Any, ...]] = []
+    if not isinstance(ref, int):
+        names = dict(zip(SessionKey._fields, map(clean_text, ref), strict=True))
+        found = sql.select(f"{sql.SESSION_BY_KEY} {lock}", owner_id=owner_id, **names)
+    elif abs(ref) < 2**63:
+        found = sql.select(f"{sql.SESSION_BY_ID} {lock}", owner_id=owner_id, id=ref)
+    if not found:
+        raise _not_found(ref)
+    values = iter(found[0])
+    session = sql.instance(rows.Session, values)
+    session.app, session.user = sql.instance(App, values), sql.instance(User, values)
+    session.now = sql.moment(next(values))
+    session.budgeted, session.usable = map(bool, values)
+    return session
 
 
-def _named(app_name: str, username: str, public_id: str) -> Q:
-    return Q(app__name=app_name, user__username=username, public_id=public_id)
+def locked(ref: SessionRef, *, owner_id: int | None = None) -> rows.Session:
+    """Like `find`. The row stays locked until the transaction ends."""
+    return find(ref, owner_id=owner_id, lock=sql.LOCK_SESSION)
+
+
+def lock_many(session_ids: list[int], *, skip_locked: bool) -> dict[int, rows.Session]:
+    """Those that exist, by id, with `now` but without their apps and users."""
+    statement = f"{sql.SESSIONS_BY_IDS} {sql.LOCK_SESSION} {sql.SKIP_LOCKED if skip_locked else ''}"
+    sessions = {}
+    for values in map(iter, sql.select(statement, ids=session_ids)):
+        session = sql.instance(rows.Session, values)
+        session.now = sql.moment(next(values))
+        sessions[session.pk] = session
+    return sessions
 
 
 def timed() -> QuerySet[rows.Session]:
     """Sessions with their app, their user and the database's clock."""
     return rows.Session.objects.select_related("app", "user").annotate(now=Now())  # type: ignore[no-redef]
-
-
-def with_budgeted(sessions: QuerySet[rows.Session]) -> QuerySet[rows.Session]:
-    budgets = rows.Budget.objects.covering(OuterRef("app"), OuterRef("user"))
-    return sessions.annotate(budgeted=Exists(budgets))  # type: ignore[no-redef]
 
 
 def for_update(sessions: QuerySet[rows.Session]) -> QuerySet[rows.Session]:
@@ -39,27 +62,17 @@ def for_update(sessions: QuerySet[rows.Session]) -> QuerySet[rows.Session]:
 
 
 def one(sessions: QuerySet[rows.Session], ref: SessionRef) -> rows.Session:
-    return _found(next(iter(sessions.filter(matching(ref))), None), ref)
+    for session in sessions.filter(_matching(ref)):
+        return session
+    raise _not_found(ref)
 
 
-class Finder:
-    """`one`, prepared. It is called with a session's ref, and then the arguments of its function."""
-
-    def __init__(self, sessions: Callable[..., QuerySet[rows.Session]]) -> None:
-        self._by_pk = Query(lambda pk, *rest: sessions(*rest).filter(pk=pk))
-        self._by_names = Query(lambda *slots: sessions(*slots[3:]).filter(_named(*slots[:3])))
-
-    def __call__(self, ref: SessionRef, *arguments: int | str) -> rows.Session:
-        if not isinstance(ref, int):
-            return _found(self._by_names.first(*map(clean_text, ref), *arguments), ref)
-        return _found(self._by_pk.first(ref, *arguments) if abs(ref) < 2**63 else None, ref)
+def _matching(ref: SessionRef) -> Q:
+    if isinstance(ref, int):
+        return Q(pk=ref)
+    app_name, username, public_id = map(clean_text, ref)
+    return Q(app__name=app_name, user__username=username, public_id=public_id)
 
 
-locked = Finder(lambda: for_update(timed()))
-budgeted = Finder(lambda: with_budgeted(timed()))
-
-
-def _found(session: rows.Session | None, ref: SessionRef) -> rows.Session:
-    if session is None:
-        raise SessionNotFound(f"There is no {'such session' if isinstance(ref, int) else ref}.")
-    return session
+def _not_found(ref: SessionRef) -> SessionNotFound:
+    return SessionNotFound(f"There is no {'such session' if isinstance(ref, int) else ref}.")

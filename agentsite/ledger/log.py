@@ -5,16 +5,14 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
 
-from django.db.models import QuerySet
-
-from agentsite import prepared
 from agentsite.ledger import models as rows
+from agentsite.ledger import sql
 from agentsite.ledger.state import apply_delta
 from runtime.events import USER, Event
 
 Kind = rows.Event.Kind
 
-MAX_TOKENS = 2**31 - 1  # a provider's nonsense must not make a step unstorable
+MAX_TOKENS = 2**31 - 1  # an absurd count from a provider must not overflow the column
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,15 +27,17 @@ class Pricing:
 FREE = Pricing()
 
 
-def append(session: rows.Session, events: Sequence[Event], pricing: Pricing = FREE) -> list[rows.Event]:
-    """Number and store events under the row's lock. The caller saves the row's `last_seq` and `state`."""
+def append(session: rows.Session, events: Sequence[Event]) -> None:
+    """Log events outside a step. The caller holds the row's lock, and saves its `last_seq` and `state`."""
+    rows.Event.objects.bulk_create(numbered(session, events, FREE))
+
+
+def numbered(session: rows.Session, events: Sequence[Event], pricing: Pricing) -> list[rows.Event]:
+    """Give events the session's next numbers, and apply their state deltas. Returns their unsaved rows."""
     for event in events:
         event.seq = session.last_seq = session.last_seq + 1
         apply_delta(session, event.actions.state_delta)
-    stored = [_as_row(session, event, pricing) for event in events]
-    for row in stored:
-        prepared.insert(row)
-    return stored
+    return [_as_row(session, event, pricing) for event in events]
 
 
 def read(session_id: int, *, after: int = 0, through: int) -> list[Event]:
@@ -45,13 +45,9 @@ def read(session_id: int, *, after: int = 0, through: int) -> list[Event]:
 
 
 def bodies(session_id: int, *, after: int, through: int) -> list[str]:
-    return [body for (body,) in _bodies(session_id, after, through)] if through > after else []
-
-
-@prepared.Query
-def _bodies(session_id: int, after: int, through: int) -> QuerySet[rows.Event, tuple[str]]:
-    stored = rows.Event.objects.filter(session=session_id, seq__gt=after, seq__lte=through)
-    return stored.order_by("seq").values_list("body")
+    if through <= after:
+        return []
+    return [body for (body,) in sql.select(sql.EVENTS, session_id=session_id, after=after, through=through)]
 
 
 def kind_of(event: Event) -> Kind:

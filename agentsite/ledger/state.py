@@ -1,35 +1,32 @@
 """A session's state, across its three stored scopes."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
-from django.db.models import Q, QuerySet
-
-from agentsite import prepared
 from agentsite.ledger import models as rows
+from agentsite.ledger import sql
 from runtime.jsondata import digest
 from runtime.state import in_scope, scope_of
 from runtime.stores.sessions import Step, check_expected_state
 
 
 def shared_state(app_id: int, user_id: int) -> dict[str, Any]:
-    return dict(_shared(app_id, user_id))
-
-
-@prepared.Query
-def _shared(app_id: int, user_id: int) -> QuerySet[rows.SharedState, tuple[str, Any]]:
-    shared = rows.SharedState.objects.filter(Q(user=None) | Q(user=user_id), app=app_id)
-    return shared.order_by("pk").values_list("key", "value")
+    stored = sql.select(sql.SHARED_STATE, app_id=app_id, user_id=user_id)
+    return {key: json.loads(value or "null") for key, value in stored}
 
 
 def whole_state(session: rows.Session) -> dict[str, Any]:
     return shared_state(session.app_id, session.user_id) | dict(session.state)
 
 
+def written_by(step: Step) -> set[str]:
+    return {key for event in step.events for key in event.actions.state_delta}
+
+
 def lock_and_check(session: rows.Session, step: Step) -> None:
     """Lock the shared keys that a step writes or expects. Raises StateChanged."""
-    written = {key for event in step.events for key in event.actions.state_delta}
-    stored = dict(session.state)
+    written, stored = written_by(step), dict(session.state)
     for key in sorted(written | step.expected_state.keys()):  # one order of locking for everyone
         if (scope := scope_of(key)) not in ("app", "user"):
             continue

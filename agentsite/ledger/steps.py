@@ -1,84 +1,113 @@
 """Writes one step of a turn. The caller holds the session's lock, so it all commits together."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
-from typing import Any
 
-from django.db.models import QuerySet
+from django.utils.text import Truncator
 
-from agentsite import prepared
-from agentsite.ledger import approvals, budgets, calls, checkpoints, inbox, log, operations, state
+from agentsite.ledger import approvals, budgets, calls, inbox, log, sql, state
 from agentsite.ledger import models as rows
-from runtime.errors import InboxChanged
+from runtime.checkpoint import Checkpoint
+from runtime.errors import CheckpointConflict, InboxChanged
+from runtime.events import Event
+from runtime.jsondata import digest, to_json
+from runtime.parts import File
 from runtime.state import scope_of
 from runtime.stores.sessions import Step
 
-_WRITTEN = ["last_seq", "version", "turn_id", "turn_status", "checkpoint_id", "revision", "takeovers"]
+TITLE_LENGTH = 60
 
 
-def write(session: rows.Session, step: Step, pricing: log.Pricing = log.FREE) -> list[rows.Event]:
+def write(session: rows.Session, step: Step, pricing: log.Pricing, batch: sql.Batch) -> list[rows.Event]:
     checkpoint, first_seq = step.checkpoint, session.last_seq + 1
+    check_revision(session, checkpoint)
+    if step.starting and step.starting.approval_id:
+        approvals.check_covers(session, step.starting)
+    if inbox.remove(session.pk, step.handled) != len(step.handled):
+        raise InboxChanged("A message was withdrawn just before its turn started.")
     state.lock_and_check(session, step)
-    checkpoints.save(session, checkpoint)
-    operations.record(session.pk, checkpoint.invocation_id, step.operations)
-    events = log.append(session, step.events, pricing)
-    approvals.mirror(session, step, calls.save(session, step.calls))
-    for digest, body in step.setups.items():
-        prepared.insert(
-            rows.Setup(session_id=session.pk, digest=digest, body=body), key=("session", "digest")
-        )
+
+    events = log.numbered(session, step.events, pricing)
+    for event in events:
+        batch.add(sql.ADD_EVENT, **vars(event))
+    approvals.mirror(session, step, calls.save(session, step.calls, batch))
     if pricing.budgeted:
         budgets.charge(session, events)
-
-    fields = [*_WRITTEN, *(["state"] if any(event.actions.state_delta for event in step.events) else [])]
+    for operation in step.operations:
+        batch.add(
+            sql.ADD_OPERATION,
+            session_id=session.pk,
+            turn_id=checkpoint.invocation_id,
+            digest=digest(operation.key),
+            body=operation.to_json(),
+        )
+    for setup, body in step.setups.items():
+        batch.add(sql.ADD_SETUP, session_id=session.pk, digest=setup, body=body)
+    batch.add(
+        sql.SAVE_CHECKPOINT,
+        id=checkpoint.id,
+        session_id=session.pk,
+        revision=checkpoint.revision,
+        body=checkpoint.to_json(),
+        now=session.now,
+    )
     if (session.turn_id, session.turn_status) != (checkpoint.invocation_id, checkpoint.status):
-        _record_turn(session, step, events, first_seq, pricing)
-        session.updated_at = session.now
-        fields.append("updated_at")  # it is indexed, so it is left alone in the middle of a turn
-    if step.events or any(call.done for call in step.calls):
-        session.takeovers = 0
-    session.turn_id, session.turn_status = checkpoint.invocation_id, checkpoint.status
-    session.checkpoint_id, session.revision = checkpoint.id, checkpoint.revision
-    session.version += 1
-    prepared.save(session, *fields)
+        _save_turn(session, step, events, first_seq, pricing, batch)
+        session.updated_at = session.now  # it is indexed, so it is left alone in the middle of a turn
+    _save_session(session, step, batch)
     return events
 
 
-def stays_in_its_session(step: Step, pricing: log.Pricing) -> bool:
-    """Whether `write` touches only what the session's runner alone changes, and so can go in a batch."""
-    shared = (scope_of(key) != "session" for event in step.events for key in event.actions.state_delta)
-    decided = map(approvals.is_audited, step.calls)
-    return not (
-        step.opened or step.closed or step.expected_state or pricing.budgeted or any(shared) or any(decided)
+def check_revision(session: rows.Session, checkpoint: Checkpoint) -> None:
+    """A session has one checkpoint, and each step writes its next revision."""
+    if session.checkpoint_id not in ("", checkpoint.id) or checkpoint.revision != session.revision + 1:
+        raise CheckpointConflict(f"Another run has moved checkpoint {checkpoint.id!r} on.")
+
+
+def locks_shared_rows(step: Step, pricing: log.Pricing) -> bool:
+    """Whether `write` may lock a budget or a shared state key, and so wait for another session."""
+    charges = pricing.budgeted and any(event.usage for event in step.events)
+    return charges or any(
+        scope_of(key) != "session" for key in (*state.written_by(step), *step.expected_state)
     )
 
 
-def use_up_inbox(session: rows.Session, step: Step) -> None:
-    if step.handled and inbox.remove(session.pk, list(step.handled)) != len(step.handled):
-        raise InboxChanged("A message was withdrawn just before its turn started.")
-
-
-def _record_turn(
-    session: rows.Session, step: Step, events: Sequence[rows.Event], first_seq: int, pricing: log.Pricing
+def _save_turn(
+    session: rows.Session,
+    step: Step,
+    events: Sequence[rows.Event],
+    first_seq: int,
+    pricing: log.Pricing,
+    batch: sql.Batch,
 ) -> None:
-    turn_id, status, now = step.checkpoint.invocation_id, step.checkpoint.status, session.now
-    fields: dict[str, Any] = {"status": status, "changed_at": now}
+    turn_id, status = step.checkpoint.invocation_id, step.checkpoint.status
+    turn = {"session_id": session.pk, "turn_id": turn_id, "status": status, "now": session.now}
     if session.turn_id != turn_id:
-        fields |= {"first_seq": first_seq, "started_at": now, "model": pricing.model[:200]}
-        prepared.insert(rows.Turn(session_id=session.pk, turn_id=turn_id, **fields))
-        return
-    if (session.turn_status, status) == ("failed", "finished"):
-        return  # the user has moved on from it, but it did fail
-    if session.turn_status == "running":
-        for worked, since in _time_of(session.pk, turn_id):
-            fields["worked"] = worked + (now - since)
-    errors = [event.error.kind for event in step.events if event.error and not event.error.recoverable]
-    fields["error_kind"] = errors[-1][:40] if errors else ""
-    if models := [event.model for event in events if event.model]:
-        fields["model"] = models[-1]
-    prepared.update(rows.Turn, {"session": session.pk, "turn_id": turn_id}, **fields)
+        batch.add(sql.ADD_TURN, **turn, first_seq=first_seq, model=pricing.model[:200])
+    elif (session.turn_status, status) != ("failed", "finished"):  # abandoning it does not undo the failure
+        errors = [event.error.kind for event in step.events if event.error and not event.error.recoverable]
+        model = next((event.model for event in reversed(events) if event.model), None)
+        batch.add(sql.SAVE_TURN, **turn, error_kind=errors[-1][:40] if errors else "", model=model)
 
 
-@prepared.Query
-def _time_of(session_id: int, turn_id: str) -> QuerySet[rows.Turn, tuple[timedelta, datetime]]:
-    return rows.Turn.objects.filter(session=session_id, turn_id=turn_id).values_list("worked", "changed_at")
+def _save_session(session: rows.Session, step: Step, batch: sql.Batch) -> None:
+    checkpoint = step.checkpoint
+    session.version += 1
+    session.turn_id, session.turn_status = checkpoint.invocation_id, checkpoint.status
+    session.checkpoint_id, session.revision = checkpoint.id, checkpoint.revision
+    session.title = session.title or _title(step.events)
+    if step.events or step.operations or any(call.done for call in step.calls):
+        session.takeovers = 0
+    changes_state = any(event.actions.state_delta for event in step.events)
+    batch.add(
+        sql.SAVE_SESSION, **vars(session) | {"state": to_json(session.state) if changes_state else None}
+    )
+
+
+def _title(events: Sequence[Event]) -> str:
+    """The start of the first message as it is logged, which is after any hook has redacted it."""
+    for event in events:
+        if log.kind_of(event) == rows.Event.Kind.MESSAGE:
+            files = (part.name for part in event.content if isinstance(part, File))
+            if words := event.text.strip() or next(files, ""):
+                return Truncator(" ".join(words[: TITLE_LENGTH * 3].split())).chars(TITLE_LENGTH)
+    return ""

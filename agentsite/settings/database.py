@@ -36,6 +36,7 @@ def _postgresql() -> dict[str, Any]:
     idle_limit = f"-c idle_in_transaction_session_timeout={AGENTSITE_LEASE_SECONDS * 1000 / 3:.0f}"
     database["OPTIONS"] = {
         "connect_timeout": 5,
+        "prepare_threshold": 0,  # only ledger/sql.py binds parameters on the server, so only it is prepared
         **given,
         "options": f"{idle_limit} {given.get('options', '')}".strip(),
         "pool": {

@@ -21,7 +21,7 @@ class Hold:
 
 
 def hold_on(session: rows.Session) -> Hold | None:
-    """The row must come from `locking.with_budgeted`."""
+    """The row must come from `locking.find`."""
     if session.paused_by:
         reason: Reason = "operator" if session.paused_by == "operator" else "user"
         return Hold(reason, replace(PAUSE, **session.pause))

@@ -55,10 +55,10 @@ class Status:
 
 def status_of(ref: locking.SessionRef) -> Status:
     """Checks no permission. Raises SessionNotFound."""
-    session = locking.budgeted(ref)
+    session = locking.find(ref)
     while True:
         # A step moves an item from the inbox to the row. Read in the middle, it would be in neither.
-        items, again = inbox.read(session.pk), locking.budgeted(session.pk)
+        items, again = inbox.read(session.pk), locking.find(session.pk)
         if (again.turn_id, again.turn_status) == (session.turn_id, session.turn_status):
             hold = hold_on(again)
             return Status(again, items, hold, bool(hold) and _is_overdue(again))

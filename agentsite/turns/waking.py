@@ -1,4 +1,4 @@
-"""How an action makes its change known: in the database first, and then by nudges that may be lost."""
+"""How an action makes its change known: in the database first, and then by notifications that may be lost."""
 
 import logging
 from collections.abc import Iterator
@@ -9,7 +9,6 @@ from django.db import transaction
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Coalesce, Least, Now
 
-from agentsite import prepared
 from agentsite.ledger import models as rows
 from agentsite.ledger.models.sessions import UNDER_WAY
 from agentsite.turns.live import broadcast
@@ -21,7 +20,7 @@ logger = logging.getLogger(__name__)
 def save(session: rows.Session, *fields: str) -> None:
     """Save a change to a locked session that its followers should see."""
     session.version += 1
-    prepared.save(session, "version", *fields)
+    session.save(update_fields=["version", *fields])
     changed = {"type": "changed", "version": session.version}
     transaction.on_commit(partial(broadcast.post, broadcast.session_group(session.pk), changed))
 

@@ -4,17 +4,20 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+from django.contrib.auth.models import User
 
 from agentsite.catalog.models import App
+from agentsite.ledger import calls, database, locking
+from agentsite.ledger import sessions as ledger_sessions
 from agentsite.ledger import stores as django_stores
-from runtime import Actions, Event, LlmAgent, Runner, Settlement, tool
+from runtime import Actions, Event, Settlement
 from runtime.calls import LateResult, ToolCall
 from runtime.checkpoint import Checkpoint, Frame, SessionKey
 from runtime.errors import CheckpointConflict, ConfigError, ResumeError, SessionExists, SessionNotFound
-from runtime.models.scripted import ScriptedModel, call
 from runtime.stores.artifacts import InMemoryArtifactStore
 from runtime.stores.memory import InMemoryMemoryStore
 from runtime.stores.sessions import InMemorySessionStore, Step
+from tests.turns.leasing import leased_store
 
 KEY = SessionKey("shop", "owner", "s1")
 SAME_USER, OTHER_USER, OTHER_APP = (
@@ -24,16 +27,53 @@ SAME_USER, OTHER_USER, OTHER_APP = (
 )
 
 
+class SiteSessions:
+    """The site as one store: a leased store for each session, and the ledger for what actions do."""
+
+    def __init__(self):
+        self._leased = {}
+
+    @property
+    def checkpoints(self):
+        return self._leased[KEY].checkpoints
+
+    async def create(self, key, state=None):
+        def create():
+            owners = App.objects.get(name=key.app_name), User.objects.get(username=key.user_id)
+            return ledger_sessions.create(*owners, key.session_id, state or {}).pk
+
+        self._leased[key] = await leased_store(await database.run(create))
+        return await self.get(key)
+
+    async def get(self, key):
+        return await self._leased[key].get(key)
+
+    async def delete(self, key):
+        await database.atomically(lambda: ledger_sessions.delete(locking.locked(key)))
+
+    async def settle(self, key, call_id, settlement):
+        await database.atomically(lambda: calls.settle(locking.locked(key), call_id, settlement))
+
+    async def commit(self, step, checkpoints):
+        store = self._leased[step.checkpoint.session]
+        await store.commit(step, checkpoints)
+        store.log.events.extend(step.events)  # as the engine does
+
+    def __getattr__(self, name):
+        return getattr(self._leased[KEY], name)
+
+
 @pytest.fixture(params=["memory", pytest.param("django", marks=pytest.mark.django_db(transaction=True))])
 def stores(request, settings, tmp_path):
     if request.param == "memory":
         kinds = InMemorySessionStore, InMemoryArtifactStore, InMemoryMemoryStore
     else:
         settings.MEDIA_ROOT = tmp_path
-        request.getfixturevalue("owner"), request.getfixturevalue("outsider")
+        for name in ("no_worker", "owner", "outsider"):
+            request.getfixturevalue(name)
         App.objects.bulk_create([App(name="shop"), App(name="desk")])
         kinds = (
-            django_stores.DjangoSessionStore,
+            SiteSessions,
             django_stores.DjangoArtifactStore,
             django_stores.DjangoMemoryStore,
         )
@@ -63,15 +103,22 @@ def a_call(call_id="call_1", **fields):
     return ToolCall(id=call_id, tool="pay", args={"z": 1, "a": 2}, **place, **fields)
 
 
-async def test_sessions_are_created_once_listed_and_deleted(sessions):
+async def test_a_session_is_created_once_and_takes_no_step_once_deleted(sessions):
     with pytest.raises(SessionExists):
         await sessions.create(KEY)
+    await sessions.delete(KEY)
+    with pytest.raises(SessionNotFound):
+        await commit(sessions, 1)
+
+
+async def test_the_in_memory_store_lists_and_deletes_sessions():
+    sessions = InMemorySessionStore()
+    for key in (KEY, SAME_USER, OTHER_USER, OTHER_APP):
+        await sessions.create(key)
     assert [session.key for session in await sessions.list("shop", "owner")] == [KEY, SAME_USER]
     for _ in range(2):
         await sessions.delete(KEY)
     assert await sessions.get(KEY) is None
-    with pytest.raises(SessionNotFound):
-        await commit(sessions, 1)
 
 
 async def test_events_are_numbered_and_come_back_whole_with_their_keys_in_order(sessions):
@@ -101,16 +148,14 @@ async def test_a_stale_step_is_refused_whole(sessions, revision):
     with pytest.raises(CheckpointConflict):
         await commit(sessions, revision, event, calls=[a_call()])
     session = await sessions.get(KEY)
-    assert (session.events, session.state, session.calls, session.checkpoint_id) == ([], {}, [], "c")
+    assert (session.events, session.state, session.calls) == ([], {}, [])
 
 
-async def test_a_checkpoint_is_saved_one_revision_at_a_time(sessions):
+async def test_a_checkpoint_comes_back_as_it_was_committed(sessions):
     saved = checkpoint(1, frames={"root": Frame(agent="root", state={"round": 2})})
     assert await sessions.checkpoints.load("c") is None
-    await sessions.checkpoints.save(saved)
-    with pytest.raises(CheckpointConflict):
-        await sessions.checkpoints.save(checkpoint(1))
-    assert await sessions.checkpoints.load("c") == saved
+    await sessions.commit(Step(checkpoint=saved), sessions.checkpoints)
+    assert await sessions.checkpoints.load((await sessions.get(KEY)).checkpoint_id) == saved
 
 
 async def test_calls_stay_in_order_until_they_are_in_the_log(sessions):
@@ -138,18 +183,6 @@ async def test_a_late_result_is_noted_beside_its_call(sessions):
     await sessions.note_late_result(KEY, unknown.id, LateResult("ok", [1]))
     assert await sessions.late_result(KEY, unknown.id) == LateResult("ok", [1])
     assert (await sessions.get(KEY)).calls == [unknown]
-
-
-async def test_a_runner_waits_and_resumes_on_the_store(sessions):
-    paid = []
-    pay = tool(lambda amount: paid.append(amount), name="pay", approval=True)
-    agent = LlmAgent("root", tools=[pay], model=ScriptedModel(call("pay", amount=5), "Done.", "Hi."))
-    stream = Runner(app_name="shop", agent=agent, session_store=sessions).run("owner", "s1", "Pay.")
-    [asked] = [event async for event in stream][-1].actions.interrupted
-    runner = Runner(app_name="shop", agent=agent, session_store=sessions)
-    resumed = [event async for event in runner.resume(stream.checkpoint_id, targets={asked.id: True})]
-    assert (paid, resumed[-1].text) == ([5], "Done.")
-    assert [event.text async for event in runner.run("owner", "s1", "Hello.")] == ["Hi."]
 
 
 async def test_artifacts_have_versions_and_a_scope(stores, sessions):

@@ -43,6 +43,18 @@ def bank(transactional_db, settings, tmp_path, monkeypatch, _bank_provider):
     assert _bank_provider.refusals == []
 
 
+@pytest.fixture
+def no_worker(transactional_db, settings, monkeypatch):
+    """For tests that take leases themselves. Nothing renews those, and nobody is notified."""
+    from agentsite.turns import waking
+    from agentsite.turns.live import broadcast
+
+    settings.AGENTSITE_SENDS_PER_MINUTE = settings.AGENTSITE_TURNS_PER_USER = 0
+    settings.AGENTSITE_LEASE_SECONDS = 600
+    for module, notify in ((broadcast, "send"), (broadcast, "post"), (waking, "_notify")):
+        monkeypatch.setattr(module, notify, lambda *_: None)
+
+
 class Bank:
     def __init__(self, provider, effects):
         self.provider = provider

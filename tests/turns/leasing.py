@@ -1,5 +1,6 @@
 """A leased store without a worker around it."""
 
+from agentsite.ledger import locking
 from agentsite.ledger import models as rows
 from agentsite.turns.worker import leases
 from agentsite.turns.worker.inbox import Reading
@@ -13,6 +14,13 @@ def take_over(session_id):
     session.update(lease_until=None, lease_holder="", wake_at=session.get().created_at)
     lease, row = leases.claim(session_id, "test", lambda: True)
     return lease, Reading.of(row), (log := CachedLog()), Contents.of(row, log)
+
+
+def read_only(session_id):
+    """A store for `get`, that leaves the lease alone."""
+    row = locking.find(session_id)
+    lease = leases.Lease(row.pk, row.lease_number, 0)
+    return LeasedSessionStore(lease, Reading.of(row), (log := CachedLog()), Contents.of(row, log))
 
 
 async def leased_store(session_id):

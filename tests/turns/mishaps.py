@@ -3,8 +3,7 @@ from contextlib import contextmanager
 from agentsite.catalog import changes, from_code
 from agentsite.ledger import models as rows
 from agentsite.turns import actions
-from agentsite.turns.worker import leases
-from agentsite.turns.worker.store import LeasedSessionStore
+from agentsite.turns.worker import commits, leases
 from tests.support.waiting import wait_until
 
 
@@ -27,7 +26,7 @@ def killed_in_a_write(bank, user, monkeypatch):
     actions.send(user, session.pk, 'call slow_write {"gate": "g"}')
     wait_until(bank.effects.runs)
     with monkeypatch.context() as dead:
-        dead.setattr(LeasedSessionStore, "_write", refuse)
+        dead.setattr(commits, "write", refuse)
         bank.stop_worker()
     bank.effects.open("g")
     rows.Session.objects.update(lease_until=session.created_at)

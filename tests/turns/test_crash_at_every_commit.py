@@ -6,15 +6,14 @@ from django.db import OperationalError
 from agentsite.catalog.models import App
 from agentsite.ledger import database
 from agentsite.ledger import models as rows
-from agentsite.ledger.stores import DjangoSessionStore
-from agentsite.turns import actions, waking
-from agentsite.turns.live import broadcast
-from agentsite.turns.worker import leases
+from agentsite.turns import actions
+from agentsite.turns.worker import commits, leases
 from agentsite.turns.worker.inbox import Reading
 from agentsite.turns.worker.log_cache import CachedLog
 from agentsite.turns.worker.store import Contents, LeasedSessionStore
 from runtime import Runner, TurnLoop
 from tests.runtime.crashing import SIDES, count_commits, crash_and_check
+from tests.turns.leasing import read_only
 
 
 class DatabaseHost:
@@ -47,9 +46,8 @@ class DatabaseHost:
         await database.run(leases.hand_over, held.lease)
 
     async def load(self):
-        store = DjangoSessionStore()
-        session = await store.get(self.session.key)
-        return session, session.checkpoint_id and await store.checkpoints.load(session.checkpoint_id)
+        store = await database.run(read_only, self.session.pk)
+        return await store.get(store.key), await store.checkpoints.load(store.checkpoint_id)
 
     def _take_over(self):
         rows.Session.objects.filter(pk=self.session.pk).update(lease_until=None)
@@ -58,11 +56,7 @@ class DatabaseHost:
 
 
 @pytest.fixture
-def host(transactional_db, operator, settings, monkeypatch):
-    settings.AGENTSITE_SENDS_PER_MINUTE = 0
-    settings.AGENTSITE_LEASE_SECONDS = 600  # nothing renews these leases
-    for module, notify in ((broadcast, "send"), (broadcast, "post"), (waking, "_notify")):
-        monkeypatch.setattr(module, notify, lambda *_: None)
+def host(no_worker, operator):
     App.objects.create(name="app")
     return lambda: DatabaseHost(operator)
 
@@ -70,22 +64,22 @@ def host(transactional_db, operator, settings, monkeypatch):
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize("side", SIDES)
 async def test_the_promise_holds_after_a_crash_at_any_commit(host, side):
-    commits = await count_commits(host())
-    tripped = [(await crash_and_check(host(), number, side)).tripped for number in range(1, commits + 1)]
-    assert commits > 25
-    assert sum(tripped) >= commits - 3
+    total = await count_commits(host())
+    tripped = [(await crash_and_check(host(), number, side)).tripped for number in range(1, total + 1)]
+    assert total > 25
+    assert sum(tripped) >= total - 3
 
 
 async def test_a_commit_whose_reply_was_lost_is_not_made_twice(host, monkeypatch):
-    write, seen = LeasedSessionStore._write, set()
+    write, seen = commits.write, set()
 
-    def lose_the_first_reply(held, step, *rest):
-        written = write(held, step, *rest)
-        if step.checkpoint.revision not in seen:
-            seen.add(step.checkpoint.revision)
+    def lose_the_first_reply(group, *rest):
+        written, revision = write(group, *rest), group[0].step.checkpoint.revision
+        if revision not in seen:
+            seen.add(revision)
             raise OperationalError("server closed the connection unexpectedly")
         return written
 
-    monkeypatch.setattr(LeasedSessionStore, "_write", lose_the_first_reply)
+    monkeypatch.setattr(commits, "write", lose_the_first_reply)
     await crash_and_check(host(), None, None)
     assert len(seen) > 20

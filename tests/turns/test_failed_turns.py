@@ -26,14 +26,14 @@ def test_a_settlement_that_comes_as_a_retry_starts_is_not_missed(bank, owner, op
     with broken_app(monkeypatch):
         bank.start_worker()
         bank.settle(session)
-    load, loading, settled = building.load, threading.Event(), threading.Event()
+    load, loading, settled = building.load_for, threading.Event(), threading.Event()
 
-    def load_once_settled(app):
+    def load_once_settled(*arguments):
         loading.set()
         settled.wait(30)
-        return load(app)
+        return load(*arguments)
 
-    monkeypatch.setattr(building, "load", load_once_settled)
+    monkeypatch.setattr(building, "load_for", load_once_settled)
     actions.retry(owner, session.pk)
     wait_until(loading.is_set)
     actions.decide(operator, bank.pending(session)[0].pk, "happened")

@@ -47,11 +47,12 @@ def test_a_fork_inherits_no_approval_and_names_the_writes_it_leaves_behind(bank,
     assert len(bank.effects.runs("pay")) == 1
 
 
-def test_a_session_with_a_running_write_cannot_be_deleted(bank, owner):
+@pytest.mark.parametrize("tool", ["slow_write", "slow_upsert"])
+def test_a_session_with_a_running_side_effect_cannot_be_deleted(bank, owner, tool):
     session = bank.session(owner)
-    actions.send(owner, session.pk, 'call slow_write {"gate": "g"}')
+    actions.send(owner, session.pk, f'call {tool} {{"gate": "g"}}')
     wait_until(bank.effects.runs)
-    with pytest.raises(actions.Conflict, match="slow_write is running"):
+    with pytest.raises(actions.Conflict, match=f"{tool} is running"):
         actions.delete_session(owner, session.pk)
     bank.effects.open("g")
     assert bank.settle(session) == "idle"

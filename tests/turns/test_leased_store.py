@@ -1,28 +1,31 @@
 """What the leased store does beyond the contract of every store."""
 
 import asyncio
+import threading
+from datetime import timedelta
 
 import pytest
+from django.db import IntegrityError, connection, transaction
+from django.db.models.functions import Now
+from django.test.utils import CaptureQueriesContext
 
 from agentsite.catalog.models import App
-from agentsite.ledger import database
+from agentsite.ledger import database, locking
 from agentsite.ledger import models as rows
-from agentsite.turns import actions, waking
-from agentsite.turns.live import broadcast
+from agentsite.turns import actions
+from agentsite.turns.worker import commits, leases
 from runtime import Actions, Event
 from runtime.checkpoint import Checkpoint
-from runtime.errors import StateChanged
+from runtime.errors import CheckpointConflict, StateChanged
 from runtime.operations import Failure, Operation
+from runtime.parts import File
 from runtime.state import MISSING
 from runtime.stores.sessions import Step
 from tests.turns.leasing import leased_store
 
 
 @pytest.fixture
-def new_store(transactional_db, owner, settings, monkeypatch):
-    settings.AGENTSITE_TURNS_PER_USER = 0
-    for module, notify in ((broadcast, "send"), (broadcast, "post"), (waking, "_notify")):
-        monkeypatch.setattr(module, notify, lambda *_: None)
+def new_store(no_worker, owner):
     App.objects.create(name="app")
 
     async def new_store():
@@ -99,3 +102,111 @@ async def test_a_step_that_missed_a_patch_is_refused_and_can_be_committed_again(
     await commit(store, 1, event, expected_state={"n": 5, **absent})
     assert event.seq == 2
     assert session.state == (await store.get(store.key)).state == {"n": 6, "other": 1}
+
+
+async def test_steps_that_arrive_together_share_a_transaction(new_store, monkeypatch):
+    stores, write, sizes = [await new_store() for _ in range(5)], commits.write, []
+    monkeypatch.setattr(
+        commits, "write", lambda group, *rest: sizes.append(len(group)) or write(group, *rest)
+    )
+    await asyncio.gather(*(commit(store, 1, Event.say(store.key.session_id)) for store in stores))
+    assert sizes == [5]
+    logged = await database.run(
+        lambda: list(rows.Event.objects.values_list("session__public_id", "text", "seq"))
+    )
+    assert sorted(logged) == sorted((store.key.session_id, store.key.session_id, 1) for store in stores)
+
+
+@pytest.mark.parametrize("fault", [CheckpointConflict, IntegrityError])
+async def test_a_step_that_fails_spoils_no_other_of_its_group(new_store, fault):
+    before, faulty, after = [await new_store() for _ in range(3)]
+    twice = [Event.say("hi", author="user", id="same") for _ in range(2)]
+    outcomes = await asyncio.gather(
+        commit(before, 1, setting({"n": 1})),
+        commit(faulty, 7) if fault is CheckpointConflict else commit(faulty, 1, *twice),
+        commit(after, 1, setting({"n": 1})),
+        return_exceptions=True,
+    )
+    assert [outcome and type(outcome) for outcome in outcomes] == [None, fault, None]
+    stored = rows.Session.objects.order_by("pk").values_list("last_seq", "state")
+    assert await database.run(list, stored) == [(1, {"n": 1}), (0, {}), (1, {"n": 1})]
+    assert await database.run(rows.Event.objects.count) == 2
+
+
+@pytest.mark.production_only
+async def test_a_locked_session_holds_up_no_other(new_store):
+    blocked, free = await new_store(), await new_store()
+    is_locked, may_unlock = threading.Event(), threading.Event()
+
+    @transaction.atomic
+    def hold():
+        locking.locked(blocked.lease.session_id)
+        is_locked.set()
+        may_unlock.wait(30)
+
+    holding = asyncio.create_task(database.run(hold))
+    await asyncio.to_thread(is_locked.wait)
+    waiting = asyncio.create_task(commit(blocked, 1))
+    for revision in (1, 2):
+        await commit(free, revision)
+    assert not waiting.done()
+    may_unlock.set()
+    await asyncio.gather(holding, waiting)
+
+
+async def test_a_commit_renews_a_lease_that_ran_out_but_was_not_taken(new_store):
+    store = await new_store()
+    await database.run(rows.Session.objects.update, lease_until=Now() - timedelta(seconds=20))
+    store.lease.deadline = 0
+    with pytest.raises(leases.LeaseLost):
+        store.ensure_owner()
+
+    store.inbox.notify()
+    await store.inbox.read()
+    await commit(store, 1, Event.say("done"))
+    store.ensure_owner()
+    assert await database.run(leases.claim, store.lease.session_id, "other", lambda: True) is None
+
+
+@pytest.mark.parametrize("ending", ["taken over", "handed over"])
+async def test_nothing_is_written_once_the_lease_is_gone(new_store, ending):
+    store = await new_store()
+    if ending == "taken over":
+        await leased_store(store.lease.session_id)
+    else:
+        await database.run(leases.hand_over, store.lease)
+    with pytest.raises(leases.LeaseLost):
+        await commit(store, 1, Event.say("late"))
+    assert await database.run(rows.Event.objects.count) == 0
+
+
+async def test_a_late_step_runs_the_same_statements_as_an_early_one(new_store, monkeypatch):
+    store, write, statements = await new_store(), commits.write, []
+
+    def counted(*arguments):
+        with CaptureQueriesContext(connection) as captured:
+            written = write(*arguments)
+        statements.append(len(captured))
+        return written
+
+    monkeypatch.setattr(commits, "write", counted)
+    await commit(store, 1)
+    for revision, count in enumerate((1, 10_000, 1), 2):
+        await commit(
+            store, revision, operations=[Operation(key=f"{revision}/{n}", name="f") for n in range(count)]
+        )
+    assert statements[1] == statements[2] == statements[3] > 0
+    assert len((await store.get(store.key)).operations) == 10_002
+
+
+async def test_the_title_is_the_first_message_that_is_logged_with_content(new_store):
+    async def title_after(revision, *events):
+        await commit(store, revision, *events)
+        store.log.events.extend(events)
+        return (await database.run(rows.Session.objects.get)).title
+
+    store = await new_store()
+    assert await title_after(1, Event(author="user"), Event.say("A hook failed.", author="a")) == ""
+    attached = Event(author="user", content=[File(name="plan.pdf", mime_type="application/pdf", version=0)])
+    assert await title_after(2, attached, Event.say("second", author="user")) == "plan.pdf"
+    assert await title_after(3, Event.say("third", author="user")) == "plan.pdf"

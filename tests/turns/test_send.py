@@ -1,11 +1,13 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from django.contrib.auth.models import Group
+from django.contrib.auth.models import Group, User
 
 from agentsite.ledger import database
 from agentsite.turns import actions
 from agentsite.turns.status import status_of
+from agentsite.turns.worker import session_run
+from runtime import Callbacks
 from tests.support.provider import GREETING, Gate, say
 from tests.support.waiting import wait_until
 
@@ -25,6 +27,28 @@ def test_a_message_is_answered_and_names_its_session(bank, owner):
     turn = session.turns.get()
     assert (turn.status, turn.model, turn.first_seq) == ("finished", "fake", 1)
     assert turn.worked.total_seconds() > 0
+
+
+def test_the_title_never_holds_what_a_hook_redacts(bank, owner, monkeypatch):
+    redact = Callbacks(on_user_message=lambda ctx, event: event.text.replace("4111", "****"))
+    monkeypatch.setattr(session_run, "site_plugins", [redact])
+    bank.stop_worker()
+    session, named = bank.session(owner), bank.session(owner)
+    for each in (session, named):
+        assert actions.send(owner, each.pk, "my card is 4111").session.title == ""
+    actions.rename(owner, named.pk, "Mine")
+    bank.start_worker()
+    for each in (session, named):
+        bank.settle(each)
+    assert (session.title, named.title) == ("my card is ****", "Mine")
+
+
+def test_an_operator_starts_nothing_for_a_deactivated_user(bank, owner, operator):
+    session = bank.session(owner)
+    User.objects.filter(pk=owner.pk).update(is_active=False)
+    with pytest.raises(actions.Forbidden, match="deactivated"):
+        actions.send(operator, session.pk, "hello", as_operator=True)
+    assert not session.inbox.exists()
 
 
 def test_a_repeated_key_adds_nothing_before_or_after_its_turn(bank, owner):

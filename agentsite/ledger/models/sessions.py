@@ -63,8 +63,10 @@ class Session(models.Model):
     lease_until = models.DateTimeField(null=True, blank=True)
     takeovers = models.SmallIntegerField(default=0)  # since the last finished step
 
-    now: datetime  # the database's clock, on rows from `locking.timed`
-    budgeted: bool  # whether any budget covers it, on rows from `locking.with_budgeted`
+    # Not stored: `locking.find` sets them.
+    now: datetime  # the database's clock
+    budgeted: bool  # whether any budget covers it
+    usable: bool  # whether its user may use its app
 
     class Meta:
         verbose_name = _("session")

@@ -1,17 +1,13 @@
-"""Django's PostgreSQL backend, with a quicker health check, and prepared statements for those who ask."""
+"""Django's PostgreSQL backend, with a quicker health check."""
 
 import select
 import time
 from typing import Any
 
 from django.db.backends.postgresql import base
-from django.db.backends.utils import CursorWrapper
 from psycopg import OperationalError
 
-from agentsite.ledger.postgresql.cursor import PreparingCursor
-
 TRUSTED_SECONDS = 1
-_PREPARING = "preparing"
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
@@ -28,13 +24,6 @@ class DatabaseWrapper(base.DatabaseWrapper):
                 pool.check()  # its neighbours are likely dead too
                 return super().get_new_connection(conn_params)
         return connection
-
-    def preparing_cursor(self) -> CursorWrapper:
-        """The server plans its statements once. That needs bound parameters, which some queries refuse."""
-        return self._cursor(_PREPARING)  # type: ignore[attr-defined, no-any-return]
-
-    def create_cursor(self, name: str | None = None) -> Any:
-        return PreparingCursor(self.connection) if name == _PREPARING else super().create_cursor(name)
 
 
 def _is_doubtful(connection: Any) -> bool:

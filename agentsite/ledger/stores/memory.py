@@ -1,18 +1,20 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from django.contrib.auth.models import User
 from django.db.models import QuerySet
 
+from agentsite.catalog.models import App
 from agentsite.ledger import database
 from agentsite.ledger import models as rows
-from agentsite.ledger.stores.sessions import owners
+from runtime.errors import ConfigError
 from runtime.stores.memory import Memory, MemoryStore
 
 
 class DjangoMemoryStore(MemoryStore):
     async def put(self, app_name: str, user_id: str, memories: Sequence[Memory]) -> None:
         def put() -> None:
-            app, user = owners(app_name, user_id)
+            app, user = _owners(app_name, user_id)
             new = [
                 rows.Memory(
                     app=app,
@@ -35,6 +37,13 @@ class DjangoMemoryStore(MemoryStore):
 
     async def delete(self, app_name: str, user_id: str, memory_id: str) -> None:
         await database.run(_kept(app_name, user_id).filter(digest=memory_id).delete)
+
+
+def _owners(app_name: str, username: str) -> tuple[App, User]:
+    try:
+        return App.objects.get(name=app_name), User.objects.get(username=username)
+    except (App.DoesNotExist, User.DoesNotExist):
+        raise ConfigError(f"The site needs both an app {app_name!r} and a user {username!r}.") from None
 
 
 def _kept(app_name: str, username: str) -> QuerySet[rows.Memory]:

@@ -1,14 +1,14 @@
 """Who may reach which session. The lookup is the check."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from django.contrib.auth.models import User
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
 from agentsite.accounts import roles
-from agentsite.catalog.access import apps_for, open_to
+from agentsite.catalog.access import apps_for
 from agentsite.catalog.models import App
 from agentsite.ledger import locking
 from agentsite.ledger import models as rows
@@ -23,29 +23,24 @@ def own_sessions(actor: User) -> QuerySet[rows.Session]:
 
 
 def own_session(actor: User, ref: locking.SessionRef) -> rows.Session:
-    return _one(_own, ref, actor.pk)
+    return _one(locking.find, ref, actor.pk)
 
 
 def lock(
     actor: User, ref: locking.SessionRef, *, as_operator: bool = False, to_run: bool = False
 ) -> rows.Session:
-    """The session, locked until the transaction ends. `to_run` also needs access to its app."""
+    """The session, locked until the transaction ends.
+
+    With `to_run`, its user must be active and, unless an operator acts, have access to its app.
+    """
     if as_operator:
         require_operator(actor)
-        return _one(locking.locked, ref)
-    session = _one(_own_locked, ref, actor.pk)
-    if to_run and not (actor.is_active and vars(session)["usable"]):
+    session = _one(locking.locked, ref, None if as_operator else actor.pk)
+    if to_run and not as_operator and not session.usable:
         raise Forbidden(_("The app %(app)s is not available to you now.") % {"app": session.app.title})
+    if to_run and not session.user.is_active:
+        raise Forbidden(_("This session's user is deactivated, so nothing can run in it."))
     return session
-
-
-_own = locking.Finder(own_sessions)
-
-
-@locking.Finder
-def _own_locked(user_id: int) -> QuerySet[rows.Session]:
-    usable = Exists(open_to(user_id).filter(pk=OuterRef("app")))
-    return locking.for_update(locking.timed().filter(user=user_id).annotate(usable=usable))
 
 
 def usable_app(actor: User, name: str) -> App:
@@ -73,8 +68,8 @@ def client_state(state: Mapping[str, Any] | None) -> dict[str, Any]:
     return checked
 
 
-def _one(find: locking.Finder, ref: locking.SessionRef, *arguments: int) -> rows.Session:
+def _one(find: Callable[..., rows.Session], ref: locking.SessionRef, owner_id: int | None) -> rows.Session:
     try:
-        return find(ref, *arguments)
+        return find(ref, owner_id=owner_id)
     except SessionNotFound:
         raise NotFound(_("There is no such session.")) from None

@@ -26,7 +26,7 @@ def fork(actor: User, ref: SessionRef, before_turn: str | None, *, as_operator: 
 
     It has no checkpoint and no approvals, so any call it makes passes the gate afresh.
     """
-    source = access.lock(actor, ref, as_operator=as_operator, to_run=True)
+    source = access.lock(actor, ref, as_operator=as_operator, to_run=not as_operator)
     cut = _turn(source, before_turn) if before_turn else None
     through = cut.first_seq - 1 if cut else source.last_seq
     turns = source.turns.filter(first_seq__lte=through)

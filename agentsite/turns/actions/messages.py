@@ -7,7 +7,6 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.cache import cache
 from django.db import transaction
-from django.utils.text import Truncator
 from django.utils.translation import gettext as _
 
 from agentsite.ledger import inbox
@@ -27,7 +26,6 @@ from runtime.parts import File, Text, clean_part
 
 MAX_QUEUED = 100
 MAX_UPLOADS = 10
-TITLE_LENGTH = 60
 
 #: "alone" gets a turn of its own: it queues behind one that runs, and preempts one that waits.
 Mode = Literal["queue", "preempt", "alone"]
@@ -86,8 +84,8 @@ def send(
             if current and message.preempts == current:
                 lift_own_pause(session)
         inbox.add(session, message)
-        session.title, session.updated_at = session.title or _title(message), session.now
-        waking.wake(session, "title", "updated_at", "paused_by")
+        session.updated_at = session.now
+        waking.wake(session, "updated_at", "paused_by")
     return Sent(session, message.id)
 
 
@@ -133,9 +131,3 @@ def _count_send(actor: User) -> None:
 def _has(session: rows.Session, items: list[Item], message_id: str) -> bool:
     logged = session.events.filter(message_id=message_id, message_id__gt="")
     return any(item.id == message_id for item in items) or logged.exists()
-
-
-def _title(message: Incoming) -> str:
-    first = message.parts[0]
-    words = first.text if isinstance(first, Text) else getattr(first, "name", "")
-    return Truncator(" ".join(words.strip()[: TITLE_LENGTH * 3].split())).chars(TITLE_LENGTH)

@@ -63,7 +63,7 @@ def delete_session(actor: User, ref: SessionRef) -> None:
     for call in calls.open_calls(session.pk):
         if call.unsettled:
             reason = _("Nobody knows yet whether %(tool)s took effect. An operator must settle that first.")
-        elif call.effect == "write" and call.status in ("started", "detached"):
+        elif call.effect != "read" and call.status in ("started", "detached"):
             reason = _("%(tool)s is running and may change something. Wait for it to finish.")
         else:
             continue

@@ -228,12 +228,8 @@ class _Follower:
             )
 
 
-_FOLLOWED = ("last_seq", "version", "turn_id", "turn_status", "lease_number", "lease_holder")
-_find = locking.Finder(lambda: rows.Session.objects.only(*_FOLLOWED))
-
-
 def _read_page(session_id: int, after: int) -> tuple[rows.Session, list[Event]]:
-    session = _find(session_id)
+    session = locking.find(session_id)
     return session, log.read(session_id, after=after, through=min(session.last_seq, after + PAGE))
 
 

@@ -30,7 +30,7 @@ class Reading:
 
 
 class StoredInbox(Inbox):
-    """It reads again only when nudged. That is safe because starts and releases check `inbox_version`."""
+    """It reads again only when notified. That is safe because starts and releases check `inbox_version`."""
 
     def __init__(self, lease: leases.Lease, first: Reading) -> None:
         super().__init__()
@@ -82,7 +82,7 @@ class StoredInbox(Inbox):
         self._used -= gone
 
     def _fetch(self) -> Reading:
-        row = locking.budgeted(self._lease.session_id)
+        row = locking.find(self._lease.session_id)
         self._lease.check(row)
         return Reading.of(row)
 

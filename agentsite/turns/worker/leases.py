@@ -13,15 +13,15 @@ from django.db import transaction
 from django.db.models import Count, Q, QuerySet
 from django.db.models.functions import Now
 
-from agentsite import prepared
-from agentsite.ledger import database, locking
+from agentsite.ledger import database, locking, sql
 from agentsite.ledger import models as rows
+from runtime.errors import SessionNotFound
 
 T = TypeVar("T")
 
 MAX_TAKEOVERS = 3
 SUSPECT_TAKEOVERS = 2  # from here on, it may be this turn that kills its workers
-PATIENCE_SECONDS = 300  # how long a turn waits for a database that is away
+PATIENCE_SECONDS = 300  # how long a turn waits for an unreachable database
 
 
 class LeaseLost(Exception):
@@ -43,8 +43,13 @@ class Lease:
             raise LeaseLost(f"Lease {self.number} ran out.")
 
     def check(self, session: rows.Session) -> None:
-        if session.lease_number != self.number or not session.leased:
-            raise LeaseLost(f"Lease {self.number} ran out or was taken over.")
+        """A lease that ran out is still good if nobody has taken it: nobody else has run the session."""
+        if session.lease_number != self.number or session.lease_until is None:
+            raise LeaseLost(f"Lease {self.number} was taken over.")
+
+    def extend(self, deadline: float) -> None:
+        """Commits and the renewer both report deadlines, and the older report may arrive last."""
+        self.deadline = max(self.deadline, deadline)
 
 
 def length() -> timedelta:
@@ -68,36 +73,26 @@ def claim(
     session_id: int, holder: str, admit_suspect: Callable[[], bool]
 ) -> tuple[Lease, rows.Session] | None:
     """Take the lease, if the session is due and nobody holds it."""
-    asked_at, limit = time.monotonic(), settings.AGENTSITE_TURNS_PER_USER
-    session = _to_claim.first(session_id)
-    if session is None or session.wake_at is None or session.wake_at > session.now or session.leased:
+    asked_at = time.monotonic()
+    try:  # the user's lock too, so that two workers cannot both take the last turn that the user is allowed
+        session = locking.find(session_id, lock=sql.LOCK_SESSION_AND_USER)
+    except SessionNotFound:
         return None
-    if limit and len(_running_for(session.user_id)) >= limit:
-        raise NotNow
+    if session.wake_at is None or session.wake_at > session.now or session.leased:
+        return None
     if session.lease_holder and _defer_takeover(session):
         return None
     if session.takeovers >= SUSPECT_TAKEOVERS and not admit_suspect():
         raise NotNow
     session.lease_number += 1
     session.lease_holder, session.lease_until = holder, session.now + length()
-    prepared.save(session, "lease_number", "lease_holder", "lease_until", "takeovers")
+    if not sql.execute(sql.TAKE_LEASE, **vars(session), limit=settings.AGENTSITE_TURNS_PER_USER):
+        raise NotNow
     return Lease(session.pk, session.lease_number, asked_at + length().total_seconds()), session
 
 
-@prepared.Query
-def _to_claim(session_id: int) -> QuerySet[rows.Session]:
-    """With the user's lock too, so that two workers cannot both take the last of their turns."""
-    sessions = locking.with_budgeted(locking.timed()).filter(pk=session_id)
-    return sessions.select_for_update(of=["self", "user"], no_key=True)
-
-
-@prepared.Query
-def _running_for(user_id: int) -> QuerySet[rows.Session, tuple[int]]:
-    return _running().filter(user=user_id).values_list("id")
-
-
 def _defer_takeover(session: rows.Session) -> bool:
-    """Its last holder died. If that keeps happening, part it from the turns that died beside it."""
+    """Its last holder died. If that keeps happening, add jitter to isolate the session that crashes."""
     session.takeovers = min(session.takeovers + 1, MAX_TAKEOVERS + 1)
     if session.takeovers < SUSPECT_TAKEOVERS:
         return False
@@ -109,16 +104,21 @@ def _defer_takeover(session: rows.Session) -> bool:
 
 def release(lease: Lease, inbox_version: int, wake_at: datetime | None) -> bool:
     """Refuses if the inbox has changed since `wake_at` was worked out from it."""
-    return bool(
-        prepared.update(
-            rows.Session, _held(lease) | {"inbox_version": inbox_version}, **_FREE, wake_at=wake_at
-        )
-    )
+    held = {"id": lease.session_id, "lease_number": lease.number, "inbox_version": inbox_version}
+    return bool(sql.execute(sql.RELEASE_LEASE, **held, wake_at=wake_at))
 
 
 def hand_over(lease: Lease) -> None:
-    """Let go, and leave the session due."""
-    prepared.update(rows.Session, _held(lease), **_FREE)
+    """Release the lease, and leave the session due."""
+    held = rows.Session.objects.filter(pk=lease.session_id, lease_number=lease.number)
+    held.update(lease_holder="", lease_until=None)
+
+
+def renew_locked(session: rows.Session) -> None:
+    """For a commit, which may come before the renewer does after an outage."""
+    if session.lease_until and session.lease_until < session.now + length() / 2:
+        session.lease_until = session.now + length()
+        session.save(update_fields=["lease_until"])
 
 
 @transaction.atomic
@@ -142,13 +142,6 @@ def due(limit: int) -> list[int]:
         sessions = sessions.exclude(user__in=busy)
     unlocked = sessions.select_for_update(skip_locked=True, no_key=True)
     return list(unlocked.order_by("wake_at").values_list("pk", flat=True)[:limit])
-
-
-_FREE = {"lease_holder": "", "lease_until": None}
-
-
-def _held(lease: Lease) -> dict[str, int]:
-    return {"id": lease.session_id, "lease_number": lease.number}
 
 
 def _running() -> QuerySet[rows.Session]:

@@ -68,7 +68,7 @@ class LeaseRenewer(threading.Thread):
         for session_id, number, inbox_version, until, now in stored:
             if until and number == held[session_id].lease.number:
                 session = held.pop(session_id)
-                session.lease.deadline = asked_at + (until - now).total_seconds()
+                session.lease.extend(asked_at + (until - now).total_seconds())
                 if inbox_version > session.inbox.row.inbox_version:
                     loop.call(session.inbox.notify)
         for lost in held.values():

@@ -1,41 +1,37 @@
-"""The session store of one lease: every step it commits is fenced, and then announced."""
+"""The session store of one lease: every step it commits is fenced, and then published."""
 
 import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from django.db import transaction
 from django.dispatch import Signal
 
-from agentsite.ledger import approvals, calls, checkpoints, locking, log, operations, state, steps
+from agentsite.ledger import calls, locking, log, sql, state
 from agentsite.ledger import models as rows
-from agentsite.ledger.stores import DjangoCheckpointStore, DjangoSessionStore
 from agentsite.turns.live.publisher import Publisher
 from agentsite.turns.worker import leases
+from agentsite.turns.worker.commits import Commit
 from agentsite.turns.worker.inbox import Reading, StoredInbox
 from agentsite.turns.worker.log_cache import CachedLog
-from agentsite.turns.worker.shortcut import Shortcut
 from runtime.calls import LateResult, ToolCall
 from runtime.checkpoint import Checkpoint, SessionKey
-from runtime.errors import InboxChanged
+from runtime.errors import ConfigError, InboxChanged
 from runtime.events import Event
+from runtime.interrupts import Settlement
 from runtime.operations import Operation
 from runtime.stores.checkpoints import CheckpointStore
-from runtime.stores.sessions import Session, Step
+from runtime.stores.sessions import Session, SessionStore, Step
 
 #: Sent on the event loop after each step, so receivers must be quick. Arguments: `store` and `step`.
 committed = Signal()
 
-#: The row, the state patches that others have logged meanwhile, and the step's own events.
-Written = tuple[rows.Session, list[str], list[str]]
-
-# Few steps need the session's app and user.
-_locked_alone = locking.Finder(lambda: locking.for_update(locking.timed().select_related(None)))
+_ONLY_STEPS = "A worker only commits steps. The site's actions make every other change to a session."
 
 
 @dataclass(slots=True)
 class Contents:
-    """All that a turn needs of a session, but the events that are cached."""
+    """All that a turn needs of a session, except the events that are cached."""
 
     state: dict[str, Any]
     bodies: list[str]
@@ -48,22 +44,36 @@ class Contents:
         return Contents(
             state.whole_state(row),
             log.bodies(row.pk, after=len(cached.events), through=row.last_seq),
-            calls.open_calls(row.pk) if row.last_seq else [],
-            checkpoints.load(row.checkpoint_id, row.key) if row.checkpoint_id else None,
-            [] if row.turn_status == "finished" else operations.of_turn(row.pk, row.turn_id),
+            calls.open_calls(row.pk) if row.checkpoint_id else [],
+            _checkpoint(row) if row.checkpoint_id else None,
+            _operations(row) if row.turn_status != "finished" else [],
         )
 
 
-class _LoadedCheckpoint(DjangoCheckpointStore):
-    """The site keeps one checkpoint a session, and reads it along with the rest."""
+def _checkpoint(row: rows.Session) -> Checkpoint:
+    """It gets the session's current key, since its app or user may have been renamed."""
+    [(body,)] = sql.select(sql.CHECKPOINT, id=row.checkpoint_id)
+    return replace(Checkpoint.from_json(body), session=row.key)
+
+
+def _operations(row: rows.Session) -> list[Operation]:
+    stored = row.operations.filter(turn_id=row.turn_id).order_by("pk")
+    return [Operation.from_json(body) for body in stored.values_list("body", flat=True)]
+
+
+class _LoadedCheckpoint(CheckpointStore):
+    """A session has one checkpoint, which is read with the session and written with each step."""
 
     latest: Checkpoint | None = None
 
     async def load(self, checkpoint_id: str) -> Checkpoint | None:
         return self.latest
 
+    async def save(self, checkpoint: Checkpoint) -> None:
+        raise ConfigError(_ONLY_STEPS)
 
-class LeasedSessionStore(DjangoSessionStore):
+
+class LeasedSessionStore(SessionStore):
     checkpoints: _LoadedCheckpoint
 
     def __init__(self, lease: leases.Lease, reading: Reading, cached: CachedLog, contents: Contents) -> None:
@@ -78,7 +88,6 @@ class LeasedSessionStore(DjangoSessionStore):
         self.takeovers = reading.row.takeovers
         self._unread: Contents | None = contents
         self._session = Session(self.key)
-        self._shortcut: Shortcut | None = Shortcut(reading.row)
 
     async def get(self, key: SessionKey) -> Session:
         contents, self._unread = self._unread or await leases.retry_on_outage(self._read), None
@@ -96,33 +105,59 @@ class LeasedSessionStore(DjangoSessionStore):
         return self._session
 
     async def commit(self, step: Step, checkpoints: CheckpointStore) -> None:
-        step = replace(step, setups={key: step.setups[key] for key in step.setups.keys() - self.log.setups})
-        known, heard = len(self.log.events), self.inbox.row.inbox_version
-        self.pricing = replace(self.pricing, budgeted=self.inbox.row.budgeted)  # one may be made mid-turn
+        step = replace(
+            step, setups={key: body for key, body in step.setups.items() if key not in self.log.setups}
+        )
+        seen = self.inbox.row
+        self.pricing = replace(self.pricing, budgeted=seen.budgeted)  # a budget may be added mid-turn
         try:
-            row, patches, bodies = await leases.retry_on_outage(self._write, step, known, heard)
+            written = await Commit(
+                self.lease, step, self.pricing, len(self.log.events), seen.inbox_version
+            ).run()
         except InboxChanged:
             self.inbox.notify()
             raise
-        patched = {k: v for patch in self._extend_log(patches) for k, v in patch.actions.state_delta.items()}
-        for key in patched.keys() - {key for event in step.events for key in event.actions.state_delta}:
-            self._session.state[key] = copy.deepcopy(patched[key])
-        self.log.count(bodies)
+        self._apply_patches(written.patches, step)
+        self.log.count(written.events)
         self.log.setups.update(step.setups)
-        self.takeovers = row.takeovers
-        self.publisher.step(row, step.events, bodies)
+        self.takeovers = written.session.takeovers
+        self.publisher.step(written.session, step.events, written.events)
         committed.send_robust(None, store=self, step=step)
-        if row.inbox_version != self.inbox.row.inbox_version:
+        if written.session.inbox_version != self.inbox.row.inbox_version:
             self.inbox.notify()
-
-    async def note_late_result(self, key: SessionKey, call_id: str, late: LateResult) -> None:
-        await leases.retry_on_outage(calls.note_late_result, self.lease.session_id, call_id, late)
 
     async def shared_state(self, key: SessionKey) -> dict[str, Any]:
         return await leases.retry_on_outage(state.shared_state, self.inbox.row.app_id, self.inbox.row.user_id)
 
+    async def note_late_result(self, key: SessionKey, call_id: str, late: LateResult) -> None:
+        await leases.retry_on_outage(calls.note_late_result, self.lease.session_id, call_id, late)
+
+    async def late_result(self, key: SessionKey, call_id: str) -> LateResult | None:
+        return await leases.retry_on_outage(calls.late_result, self.lease.session_id, call_id)
+
     def ensure_owner(self) -> None:
         self.lease.check_deadline()
+
+    async def create(self, key: SessionKey, state: Mapping[str, Any] | None = None) -> Session:
+        raise ConfigError(_ONLY_STEPS)
+
+    async def delete(self, key: SessionKey) -> None:
+        raise ConfigError(_ONLY_STEPS)
+
+    async def settle(self, key: SessionKey, call_id: str, settlement: Settlement) -> None:
+        raise ConfigError(_ONLY_STEPS)
+
+    def _read(self) -> Contents:
+        row = locking.find(self.lease.session_id)
+        self.lease.check(row)
+        return Contents.of(row, self.log)
+
+    def _apply_patches(self, bodies: list[str], step: Step) -> None:
+        """The step is logged after them, so its own keys win."""
+        own = state.written_by(step)
+        for patch in self._extend_log(bodies):
+            delta = patch.actions.state_delta
+            self._session.state |= {key: copy.deepcopy(delta[key]) for key in delta if key not in own}
 
     def _extend_log(self, bodies: list[str]) -> list[Event]:
         events = [Event.from_json(body) for body in bodies]
@@ -130,35 +165,5 @@ class LeasedSessionStore(DjangoSessionStore):
         self.log.count(bodies)
         return events
 
-    def _read(self) -> Contents:
-        row = locking.budgeted(self.lease.session_id)
-        self.lease.check(row)
-        self._shortcut = Shortcut(row)
-        return Contents.of(row, self.log)
-
-    def _write(self, step: Step, known: int, heard: int) -> Written:
-        shortcut, self._shortcut = self._shortcut, None
-        if shortcut and (done := shortcut.commit(step, self.pricing, known, heard)):
-            written: Written = done[0], [], [event.body for event in done[1]]
-        else:
-            written = self._write_under_lock(step, known, heard)
-        self._shortcut = Shortcut(written[0])
-        return written
-
-    @transaction.atomic
-    def _write_under_lock(self, step: Step, known: int, heard: int) -> Written:
-        row = _locked_alone(self.lease.session_id)
-        self.lease.check(row)
-        if row.revision == step.checkpoint.revision:  # it was committed, and only the reply was lost
-            return row, *self._recall(row, step, known)
-        if step.guarded and row.inbox_version != heard:
-            raise InboxChanged
-        if step.starting and step.starting.approval_id:
-            approvals.check_covers(row, step.starting)
-        patches = log.bodies(row.pk, after=known, through=row.last_seq)
-        steps.use_up_inbox(row, step)
-        return row, patches, [event.body for event in steps.write(row, step, self.pricing)]
-
-    def _recall(self, row: rows.Session, step: Step, known: int) -> tuple[list[str], list[str]]:
-        before = step.events[0].seq - 1 if step.events else row.last_seq
-        return log.bodies(row.pk, after=known, through=before), [event.to_json() for event in step.events]
+    async def list(self, app_name: str, user_id: str) -> Sequence[Session]:
+        raise ConfigError("A worker sees only the session that it has leased.")

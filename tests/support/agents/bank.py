@@ -53,6 +53,15 @@ def slow_write(gate: str) -> str:
     return f"passed {gate}"
 
 
+@tool(effect="idempotent")
+def slow_upsert(gate: str) -> str:
+    """Like slow_write, but safe to repeat."""
+    note("slow_upsert", gate=gate)
+    while not is_open(gate):
+        time.sleep(0.02)
+    return f"passed {gate}"
+
+
 @tool(effect="read")
 async def slow_look(gate: str) -> str:
     """Wait until the gate is opened."""
@@ -97,6 +106,6 @@ root_agent = LlmAgent(
         payment("group_pay", Approval(group="Finance")),
         payment("checked_pay", Approval(allow_self=False)),
         payment("urgent_pay", Approval(expires_in=1)),
-        *(write, look, slow_write, slow_look, ask, order, keep, make_file),
+        *(write, look, slow_write, slow_upsert, slow_look, ask, order, keep, make_file),
     ],
 )

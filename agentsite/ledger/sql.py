@@ -1,0 +1,240 @@
+"""The statements that every turn runs, for SQLite and PostgreSQL. Everything else uses the ORM.
+
+They are plain SQL because the ORM takes several times longer to build one than the database takes to run it.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
+from datetime import UTC, datetime
+from typing import Any, Self, TypeVar
+
+import psycopg
+from django.contrib.auth.models import User
+from django.db import DEFAULT_DB_ALIAS, connections, models
+from django.db.backends.utils import CursorWrapper
+
+from agentsite.catalog.models import App
+from agentsite.ledger.fields import JsonText
+from agentsite.ledger.models import Session
+
+Row = TypeVar("Row", bound=models.Model)
+
+POSTGRESQL = connections[DEFAULT_DB_ALIAS].vendor == "postgresql"
+
+if POSTGRESQL:
+    NOW = "statement_timestamp()"
+    LOCK_SESSION = "FOR NO KEY UPDATE OF s"
+    LOCK_SESSION_AND_USER = "FOR NO KEY UPDATE OF s, u"
+    SKIP_LOCKED = "SKIP LOCKED"
+    _IN_IDS = "= ANY(%(ids)s::bigint[])"
+    _SINCE_CHANGED = "(%(now)s - changed_at)"
+else:
+    NOW = "strftime('%%Y-%%m-%%d %%H:%%M:%%f', 'now')"
+    LOCK_SESSION = LOCK_SESSION_AND_USER = SKIP_LOCKED = ""  # a transaction locks the whole database
+    _IN_IDS = "IN (SELECT value FROM json_each(%(ids)s))"
+    _SINCE_CHANGED = "CAST((julianday(%(now)s) - julianday(changed_at)) * 86400e6 AS INTEGER)"
+
+_FIELDS = {
+    model: [field for field in model._meta.get_fields() if field.concrete and not field.many_to_many]
+    for model in (Session, App, User)
+}
+
+
+def _columns(model: type[models.Model], alias: str) -> str:
+    return ", ".join(f'{alias}."{field.column}"' for field in _FIELDS[model])
+
+
+# Sessions. Each SELECT takes a lock clause after it.
+
+_SESSION = f"""
+    SELECT {_columns(Session, "s")}, {_columns(App, "a")}, {_columns(User, "u")}, {NOW},
+        EXISTS (
+            SELECT 1 FROM ledger_budget
+            WHERE (app_id IS NULL OR app_id = a.id) AND (user_id IS NULL OR user_id = u.id)
+        ),
+        a.enabled AND a.error = '' AND u.is_active AND (
+            NOT EXISTS (SELECT 1 FROM catalog_app_groups WHERE app_id = a.id)
+            OR EXISTS (
+                SELECT 1 FROM catalog_app_groups JOIN auth_user_groups USING (group_id)
+                WHERE app_id = a.id AND user_id = u.id
+            )
+        )
+    FROM ledger_session s JOIN catalog_app a ON a.id = s.app_id JOIN auth_user u ON u.id = s.user_id
+    WHERE s.user_id = COALESCE(%(owner_id)s, s.user_id)
+"""
+SESSION_BY_ID = f"{_SESSION} AND s.id = %(id)s"
+SESSION_BY_KEY = f"""{_SESSION}
+    AND a.name = %(app_name)s AND u.username = %(user_id)s AND s.public_id = %(session_id)s
+"""
+SESSIONS_BY_IDS = f"SELECT {_columns(Session, 's')}, {NOW} FROM ledger_session s WHERE s.id {_IN_IDS}"
+
+TAKE_LEASE = f"""
+    UPDATE ledger_session
+    SET lease_number = %(lease_number)s, lease_holder = %(lease_holder)s, lease_until = %(lease_until)s,
+        takeovers = %(takeovers)s
+    WHERE id = %(id)s AND (%(limit)s = 0 OR %(limit)s > (
+        SELECT count(*) FROM ledger_session
+        WHERE user_id = %(user_id)s AND wake_at <= {NOW} AND lease_until > {NOW}
+    ))
+"""
+RELEASE_LEASE = """
+    UPDATE ledger_session SET lease_holder = '', lease_until = NULL, wake_at = %(wake_at)s
+    WHERE id = %(id)s AND lease_number = %(lease_number)s AND inbox_version = %(inbox_version)s
+"""
+
+# The inbox.
+
+INBOX = "SELECT kind, body FROM ledger_inboxitem WHERE session_id = %(session_id)s ORDER BY id"
+ADD_TO_INBOX = f"""
+    INSERT INTO ledger_inboxitem (session_id, item_id, kind, body, created_at)
+    VALUES (%(session_id)s, %(item_id)s, %(kind)s, %(body)s, {NOW})
+"""
+REMOVE_FROM_INBOX = "DELETE FROM ledger_inboxitem WHERE session_id = %(session_id)s AND item_id = %(item_id)s"
+
+# What a turn reads.
+
+EVENTS = """
+    SELECT body FROM ledger_event
+    WHERE session_id = %(session_id)s AND seq > %(after)s AND seq <= %(through)s ORDER BY seq
+"""
+SHARED_STATE = """
+    SELECT key, value FROM ledger_sharedstate
+    WHERE app_id = %(app_id)s AND (user_id IS NULL OR user_id = %(user_id)s) ORDER BY id
+"""
+OPEN_CALLS = """
+    SELECT body, settlement FROM ledger_toolcall WHERE session_id = %(session_id)s AND open ORDER BY id
+"""
+CHECKPOINT = "SELECT body FROM ledger_checkpoint WHERE id = %(id)s"
+
+# What a step writes.
+
+ADD_EVENT = """
+    INSERT INTO ledger_event (
+        session_id, seq, kind, author, created_at, message_id, text, body,
+        model, prompt_tokens, output_tokens, cost
+    ) VALUES (
+        %(session_id)s, %(seq)s, %(kind)s, %(author)s, %(created_at)s, %(message_id)s, %(text)s, %(body)s,
+        %(model)s, %(prompt_tokens)s, %(output_tokens)s, %(cost)s
+    )
+"""
+ADD_OPERATION = """
+    INSERT INTO ledger_operation (session_id, turn_id, digest, body)
+    VALUES (%(session_id)s, %(turn_id)s, %(digest)s, %(body)s)
+    ON CONFLICT (session_id, turn_id, digest) DO NOTHING
+"""
+ADD_SETUP = """
+    INSERT INTO ledger_setup (session_id, digest, body) VALUES (%(session_id)s, %(digest)s, %(body)s)
+    ON CONFLICT (session_id, digest) DO NOTHING
+"""
+SAVE_CALL = """
+    INSERT INTO ledger_toolcall (session_id, call_id, tool, status, effect, open, body, settlement)
+    VALUES (%(session_id)s, %(call_id)s, %(tool)s, %(status)s, %(effect)s, %(open)s, %(body)s, %(settlement)s)
+    ON CONFLICT (session_id, call_id) DO UPDATE
+    SET status = excluded.status, effect = excluded.effect, open = excluded.open, body = excluded.body,
+        settlement = excluded.settlement
+"""
+SAVE_CHECKPOINT = """
+    INSERT INTO ledger_checkpoint (id, session_id, revision, body, saved_at)
+    VALUES (%(id)s, %(session_id)s, %(revision)s, %(body)s, %(now)s)
+    ON CONFLICT (id) DO UPDATE
+    SET revision = excluded.revision, body = excluded.body, saved_at = excluded.saved_at
+"""
+ADD_TURN = """
+    INSERT INTO ledger_turn (
+        session_id, turn_id, status, error_kind, model, first_seq, started_at, changed_at, worked, inherited
+    ) VALUES (
+        %(session_id)s, %(turn_id)s, %(status)s, '', %(model)s, %(first_seq)s, %(now)s, %(now)s, '0', FALSE
+    )
+"""
+SAVE_TURN = f"""
+    UPDATE ledger_turn
+    SET status = %(status)s, changed_at = %(now)s, error_kind = %(error_kind)s,
+        model = COALESCE(%(model)s, model),
+        worked = CASE status WHEN 'running' THEN worked + {_SINCE_CHANGED} ELSE worked END
+    WHERE session_id = %(session_id)s AND turn_id = %(turn_id)s
+"""
+SAVE_SESSION = """
+    UPDATE ledger_session
+    SET version = %(version)s, last_seq = %(last_seq)s, state = COALESCE(%(state)s, state), title = %(title)s,
+        turn_id = %(turn_id)s, turn_status = %(turn_status)s, updated_at = %(updated_at)s,
+        checkpoint_id = %(checkpoint_id)s, revision = %(revision)s, takeovers = %(takeovers)s
+    WHERE id = %(id)s
+"""
+
+
+def select(statement: str, /, **params: Any) -> list[tuple[Any, ...]]:
+    with _cursor() as cursor:
+        cursor.execute(statement, _adapted(params))
+        return list(cursor.fetchall())
+
+
+def execute(statement: str, /, **params: Any) -> int:
+    """Returns how many rows changed."""
+    with _cursor() as cursor:
+        cursor.execute(statement, _adapted(params))
+        return int(cursor.rowcount)
+
+
+class Batch:
+    """Collects writes, and sends them in one round trip when its block ends. Use it in a transaction."""
+
+    def __init__(self) -> None:
+        self._writes: defaultdict[str, list[Mapping[str, Any]]] = defaultdict(list)
+
+    def add(self, statement: str, /, **params: Any) -> None:
+        self._writes[statement].append(_adapted(params))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        if error:
+            return
+        database = connections[DEFAULT_DB_ALIAS]
+        pipeline = database.connection.pipeline if POSTGRESQL else nullcontext
+        with _cursor() as cursor, database.wrap_database_errors, pipeline():
+            for statement, rows in self._writes.items():
+                cursor.executemany(statement, rows)
+
+
+def instance(model: type[Row], values: Iterator[Any]) -> Row:
+    """Takes one row of the model from the values of a SELECT."""
+    fields = _FIELDS[model]
+    loaded = [_loaded(field, next(values)) for field in fields]
+    return model.from_db(DEFAULT_DB_ALIAS, [field.attname for field in fields], loaded)
+
+
+def moment(value: datetime | str) -> datetime:
+    """SQLite keeps times as text, in UTC."""
+    parsed = datetime.fromisoformat(value) if isinstance(value, str) else value
+    return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+
+
+def _loaded(field: Any, value: Any) -> Any:
+    if isinstance(value, datetime):
+        return moment(value)
+    if isinstance(field, JsonText | models.JSONField):
+        return field.from_db_value(value, None, connections[DEFAULT_DB_ALIAS])
+    return value
+
+
+def _adapted(params: dict[str, Any]) -> dict[str, Any]:
+    if not POSTGRESQL:
+        for name, value in params.items():
+            if isinstance(value, datetime):
+                params[name] = str(value.astimezone(UTC).replace(tzinfo=None))
+            elif isinstance(value, list):
+                params[name] = json.dumps(value)
+    return params
+
+
+def _cursor() -> CursorWrapper:
+    database = connections[DEFAULT_DB_ALIAS]
+    if not POSTGRESQL:
+        return database.cursor()
+    # Django's own cursor binds parameters in the client, so the server would plan each statement every time.
+    database.ensure_connection()
+    wrap = database.make_debug_cursor if database.queries_logged else database.make_cursor
+    return wrap(psycopg.Cursor(database.connection))

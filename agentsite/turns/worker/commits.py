@@ -1,0 +1,98 @@
+"""Group commit: the steps that arrive while one transaction is under way share the next.
+
+A step that finds none under way goes at once. One that its group could not write is written alone, so a
+session's error or held lock affects no other session.
+"""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from django.db import transaction
+
+from agentsite.ledger import database, locking, log, sql, steps
+from agentsite.ledger import models as rows
+from agentsite.turns import loop
+from agentsite.turns.worker import leases
+from runtime.errors import InboxChanged, SessionNotFound
+from runtime.stores.sessions import Step
+
+MAX_GROUP = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Written:
+    session: rows.Session
+    patches: list[str]  # the events that others logged since the step before
+    events: list[str]
+
+
+@dataclass(slots=True, eq=False)
+class Commit:
+    lease: leases.Lease
+    step: Step
+    pricing: log.Pricing
+    last_seq: int  # of the log, as far as the turn has read it
+    inbox_version: int  # likewise
+    _attempt: Written | None = None
+
+    async def run(self) -> Written:
+        # A group never waits for a lock, so it cannot stall or deadlock behind another worker's.
+        written = None if steps.locks_shared_rows(self.step, self.pricing) else await _in_a_group(self)
+        written = written or (await leases.retry_on_outage(write, [self], False)).get(self)
+        if written is None:
+            raise SessionNotFound("There is no such session.")
+        return written
+
+    def write(self, session: rows.Session, batch: sql.Batch) -> Written:
+        self.lease.check(session)
+        leases.renew_locked(session)
+        if self._attempt and session.revision == self.step.checkpoint.revision:
+            return self._attempt  # it was committed, and only the database's reply was lost
+        if self.step.guarded and session.inbox_version != self.inbox_version:
+            raise InboxChanged
+        patches = log.bodies(session.pk, after=self.last_seq, through=session.last_seq)
+        events = steps.write(session, self.step, self.pricing, batch)
+        self._attempt = Written(session, patches, [event.body for event in events])
+        return self._attempt
+
+
+def write(commits: Sequence[Commit], skip_locked: bool) -> dict[Commit, Written]:
+    """One transaction. It leaves out the commits whose session is gone, or was skipped."""
+    asked_at = time.monotonic()
+    with transaction.atomic(), sql.Batch() as batch:
+        sessions = locking.lock_many([each.lease.session_id for each in commits], skip_locked=skip_locked)
+        found = {
+            each: sessions[each.lease.session_id] for each in commits if each.lease.session_id in sessions
+        }
+        written = {each: each.write(session, batch) for each, session in found.items()}
+    for each, session in found.items():
+        assert session.lease_until
+        each.lease.extend(asked_at + (session.lease_until - session.now).total_seconds())
+    return written
+
+
+_queue: list[tuple[Commit, asyncio.Future[Written | None]]] = []
+_writer: asyncio.Task[None] | None = None
+
+
+async def _in_a_group(commit: Commit) -> Written | None:
+    global _writer
+    outcome: asyncio.Future[Written | None] = asyncio.get_running_loop().create_future()
+    _queue.append((commit, outcome))
+    if _writer is None or _writer.done():
+        _writer = loop.spawn(_write_groups())
+    return await outcome
+
+
+async def _write_groups() -> None:
+    while _queue:
+        group, _queue[:] = _queue[:MAX_GROUP], _queue[MAX_GROUP:]
+        written: dict[Commit, Written] = {}
+        with suppress(Exception):  # each is tried again alone, and the one at fault raises it then
+            written = await database.run(write, [commit for commit, _ in group], True)
+        for commit, outcome in group:
+            if not outcome.cancelled():
+                outcome.set_result(written.get(commit))
