@@ -181,7 +181,6 @@ def test_a_stopped_write_is_unknown_and_gates_its_tool_until_it_is_settled(bank,
 
 def test_a_session_with_an_unknown_write_is_neither_deleted_nor_forked(bank, owner, operator):
     session = stopped_in_a_write(bank, owner)
-    bank.effects.open("g")
     for attempt in (
         lambda: actions.delete_session(owner, session.pk),
         lambda: actions.fork(owner, session.pk, None),
@@ -189,6 +188,7 @@ def test_a_session_with_an_unknown_write_is_neither_deleted_nor_forked(bank, own
         with pytest.raises(actions.Conflict, match="whether slow_write took effect"):
             attempt()
     actions.decide(operator, bank.pending(session)[0].pk, "did_not_happen")
+    bank.effects.open("g")
     actions.delete_session(owner, session.pk)
     assert rows.Approval.objects.get().status == "did_not_happen"
 
