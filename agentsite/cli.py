@@ -2,6 +2,7 @@
 
 import os
 import sys
+from itertools import takewhile
 
 import django
 from django.conf import settings
@@ -10,7 +11,7 @@ from django.core.management import execute_from_command_line, get_commands
 
 from agentsite import data_folder
 
-COMMANDS_WITHOUT_DATA = {"check", "compilemessages", "diffsettings", "findstatic", "makemessages", "startapp"}
+COMMANDS_WITHOUT_DATA = {"check", "compilemessages", "findstatic", "makemessages", "startapp"}
 
 
 def main() -> None:
@@ -28,6 +29,7 @@ def main() -> None:
 
 
 def _needs_data(command: str = "help", *arguments: str) -> bool:
-    if command not in get_commands() or {"-h", "--help", "--version"}.intersection(arguments):
+    options = set(takewhile(lambda each: each != "--", arguments))
+    if command not in get_commands() or options & {"-h", "--help", "--version"}:
         return False
-    return command not in COMMANDS_WITHOUT_DATA or any(each.startswith("--database") for each in arguments)
+    return command not in COMMANDS_WITHOUT_DATA or any(each.startswith("--database") for each in options)

@@ -40,7 +40,7 @@ def _explain_reset(password: forms.Field) -> None:
         password.help_text = _("Forgot your password? Ask an administrator.")
 
 
-class SetUserPasswordForm(AdminPasswordChangeForm):
+class SetUserPasswordForm(AdminPasswordChangeForm):  # type: ignore[type-arg]
     def save(self, commit: bool = True) -> Any:
         user = super().save(commit=False)
         if commit:

@@ -28,7 +28,7 @@ def limited() -> QuerySet[App]:
 
 
 def _admits(user_id: int) -> Q:
-    return _is_for_everyone() | Exists(_group_links().filter(group__user=user_id))
+    return _is_for_everyone() | Q(Exists(_group_links().filter(group__user=user_id)))
 
 
 def _is_for_everyone() -> Q:

@@ -51,7 +51,8 @@ class RefusesStaleSaves(admin.ModelAdmin[Any]):
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         form: Any = super().get_form(request, obj, change, **kwargs)
-        if not (refusal := vars(request).get("stale_refusal")):
+        refusal: str = vars(request).get("stale_refusal", "")
+        if not refusal:
             return form
 
         class Refused(form):  # type: ignore[misc]
@@ -84,13 +85,13 @@ class RefusesStaleSaves(admin.ModelAdmin[Any]):
             return None
         obj: Model | None = self.get_object(request, unquote(object_id))
         if obj and lock:
-            return self.model.objects.select_for_update(no_key=True).filter(pk=obj.pk).first()
+            obj = self.model.objects.select_for_update(no_key=True).filter(pk=obj.pk).first()
         return obj
 
     def _version(self, request: HttpRequest, obj: Model) -> dict[str, str]:
         values = _stored_values(self, request, obj, obj, self.hidden_columns)
         for inline in self.get_inline_instances(request, obj):
-            formset = inline.get_formset(request, obj)
+            formset: Any = inline.get_formset(request, obj)
             rows = inline.get_queryset(request).filter(**{formset.fk.name: obj}).order_by("pk")
             values[formset.get_default_prefix()] = [
                 (row.pk, _stored_values(inline, request, obj, row)) for row in rows
@@ -100,10 +101,10 @@ class RefusesStaleSaves(admin.ModelAdmin[Any]):
             for name, value in values.items()
         }
 
-    def _refusal(self, request: HttpRequest, obj: Model, posted: str) -> str | None:
+    def _refusal(self, request: HttpRequest, obj: Model, posted: str) -> str:
         current = self._version(request, obj)
         if posted == json.dumps(current):
-            return None
+            return ""
         labels = {field.name: field.verbose_name for field in self.opts.get_fields() if field.editable}  # type: ignore[union-attr]
         for inline in self.get_inline_instances(request, obj):
             labels[inline.get_formset(request, obj).get_default_prefix()] = inline.verbose_name_plural

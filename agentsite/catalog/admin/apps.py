@@ -84,10 +84,10 @@ class AppToolForm(forms.ModelForm[AppTool]):
         rule = AppTool(approver=entered.get("approver", ""), approver_group=entered.get("approver_group"))
         if tool and tool.approval and rule.loosens(tool.approval):
             if group := tool.approval.group:
-                message = _("This tool's code requires approval by the group %(group)s.") % {"group": group}
+                message = _("This tool's code requires approval by the group %(group)s.")
             else:
                 message = _("This tool's code does not let the session's user approve it.")
-            self.add_error("approver", message)
+            self.add_error("approver", forms.ValidationError(message, params={"group": group}))
 
 
 def _label(tool: Tool) -> str:
