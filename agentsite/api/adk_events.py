@@ -2,10 +2,13 @@
 
 import base64
 import time
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
 from agentsite.api import outputs
+from agentsite.api.notes import NO_NOTES, Notes
+from agentsite.turns.actions.reviews import EarlierCall
 from agentsite.turns.live.subscription import Dropped, Piece
 from runtime.events import USER, Actions, Event, new_id
 from runtime.interrupts import Interrupt
@@ -16,11 +19,11 @@ CONFIRMATION = "adk_request_confirmation"
 QUESTION = "adk_request_input"
 
 
-def stored(event: Event) -> outputs.Event:
+def stored(event: Event, notes: Notes = NO_NOTES) -> outputs.Event:
     shown = _bare(event.id, event.invocation_id, event.author, event.branch)
     shown["timestamp"], shown["actions"] = event.timestamp, _actions(event.actions)
-    asked = [part for interrupt in event.actions.interrupted if (part := _asking(interrupt))]
-    if parts := [*map(_part, event.content), *asked]:
+    asked = [part for interrupt in event.actions.interrupted if (part := _asking(interrupt, notes))]
+    if parts := [*(_part(_as_edited(part, notes)) for part in event.content), *asked]:
         from_user = event.author == USER or all("functionResponse" in part for part in parts)
         shown["content"] = {"role": "user" if from_user else "model", "parts": parts}
     asked_ids = [part["functionCall"]["id"] for part in asked if "functionCall" in part]
@@ -44,14 +47,14 @@ def stored(event: Event) -> outputs.Event:
         }
     if event.custom_output is not None:
         shown["output"] = event.custom_output
-    shown["customMetadata"] = _metadata(event)
+    shown["customMetadata"] = _metadata(event, notes)
     return shown
 
 
-def for_adk(event: Event) -> outputs.Event | None:
+def for_adk(event: Event, notes: Notes) -> outputs.Event | None:
     """ADK's clients would take a summary, or what an agent run as a tool says, for the answer."""
     if not event.parent_call_id and not event.actions.summarizes_through:
-        return stored(event)
+        return stored(event, notes)
     if not event.actions.state_delta and not event.actions.artifact_delta:
         return None
     shown = stored(event)
@@ -96,6 +99,11 @@ class Partials:
         return shown
 
 
+def earlier_call(call: EarlierCall) -> outputs.EarlierCall:
+    started = call.started_at.timestamp() if call.started_at else None
+    return {"id": call.id, "args": call.args, "outcome": call.outcome.value, "startTime": started}
+
+
 def inline(data: bytes, mime_type: str) -> outputs.Part:
     return {"inlineData": {"data": base64.urlsafe_b64encode(data).decode(), "mimeType": mime_type}}
 
@@ -128,6 +136,12 @@ def _partial(origin: Piece | Event, text: str, thought: str) -> outputs.Event:
     return shown
 
 
+def _as_edited(part: Part, notes: Notes) -> Part:
+    if isinstance(part, FunctionCall) and part.id in notes.edits:
+        return replace(part, args=notes.edits[part.id])
+    return part
+
+
 def _part(part: Part) -> outputs.Part:
     match part:
         case Text():
@@ -146,7 +160,7 @@ def _part(part: Part) -> outputs.Part:
             return {"fileData": {"fileUri": uri, "mimeType": part.mime_type, "displayName": part.name}}
 
 
-def _asking(interrupt: Interrupt) -> outputs.Part | None:
+def _asking(interrupt: Interrupt, notes: Notes) -> outputs.Part | None:
     """How ADK asks its client for this. What others must decide is not asked of the client."""
     if interrupt.deciders != "user":
         return None
@@ -154,9 +168,13 @@ def _asking(interrupt: Interrupt) -> outputs.Part | None:
     words = payload if isinstance(payload, str) else "" if payload is None else to_json(payload)
     match interrupt.kind:
         case "approval":
+            hint = words or f"Approve or deny {tool}()."
+            if earlier := notes.earlier_calls.get(interrupt.id):
+                outcomes = ", ".join(call.outcome.value for call in earlier)
+                hint += f" The same call was made before, here or in another version ({outcomes})."
             args: dict[str, Any] = {
                 "originalFunctionCall": {"id": call_id, "name": tool, "args": interrupt.args},
-                "toolConfirmation": {"hint": words or f"Approve or deny {tool}().", "confirmed": False},
+                "toolConfirmation": {"hint": hint, "confirmed": False},
             }
             return _part(FunctionCall(CONFIRMATION, args, interrupt.id))
         case "question":
@@ -186,17 +204,28 @@ def _actions(actions: Actions) -> outputs.Actions:
 _NO_ACTIONS = _actions(Actions())
 
 
-def _metadata(event: Event) -> dict[str, Any]:
-    waiting_for = [
+def _metadata(event: Event, notes: Notes) -> dict[str, Any]:
+    waiting_for: list[dict[str, Any]] = [
         {"kind": each.kind, "id": each.id, "tool": each.tool, "args": each.args, "deciders": each.deciders}
         for each in event.actions.interrupted
     ]
+    for waiting in waiting_for:
+        if earlier := notes.earlier_calls.get(waiting["id"]):
+            waiting["earlierCalls"] = list(map(earlier_call, earlier))
+    requested = {call.id: call.args for call in event.function_calls if call.id in notes.edits}
+    edited = {call_id: notes.edits[call_id] for call_id in requested}
+    for response in event.function_responses:
+        args = notes.edits.get(response.id) if response.edited_args is None else response.edited_args
+        if args is not None:
+            edited[response.id] = args
     known = {
         "seq": event.seq,
         "parentCallId": event.parent_call_id,
         "summarizesThrough": event.actions.summarizes_through,
         "operator": event.operator,
         "waitingFor": waiting_for,
+        "editedArgs": edited,
+        "requestedArgs": requested,
         "custom": event.actions.custom,
     }
     return {name: value for name, value in known.items() if value}

@@ -37,7 +37,7 @@ def response_for(request: HttpRequest, error: Exception) -> HttpResponse:
         case SuspiciousOperation():
             return detail(400, str(error))
     if isinstance(error, database.OUTAGES):
-        logger.warning("The database is away: %r", error)
-        return detail(503, "The database is away. Try again shortly.", Retry_After="1")
+        logger.warning("The database is unreachable: %r", error)
+        return detail(503, "The database is unreachable. Try again shortly.", Retry_After="1")
     logger.error("%s %r failed.", request.method, request.path, exc_info=error)
     return detail(500, "The server failed. Its log has the cause.")

@@ -122,3 +122,8 @@ class Verdict(Input):
     args: dict[str, Any] | None = Field(None, description="Approve with these arguments instead.")
     result: Any = Field(None, description="The answer, or the result of a call that happened.")
     reason: str | None = None
+    despite_late_result: bool = Field(
+        False,
+        strict=True,
+        description="Needed for `did_not_happen` and `retry` once the tool has reported success.",
+    )

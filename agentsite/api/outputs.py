@@ -124,6 +124,18 @@ class Status(TypedDict):
     state: State
 
 
+class EarlierCall(TypedDict):
+    id: str
+    args: dict[str, Any]
+    outcome: str
+    startTime: float | None
+
+
+class LateResult(TypedDict):
+    status: str
+    result: Any
+
+
 class Approval(TypedDict):
     id: str
     kind: str
@@ -134,6 +146,11 @@ class Approval(TypedDict):
     agentPath: list[str]
     tool: str
     args: dict[str, Any] | None
+    edited: bool
     payload: Any
+    outcome: str | None
+    decisions: list[str]
+    earlierCalls: list[EarlierCall]
+    lateResult: LateResult | None
     createTime: float
     expireTime: float | None

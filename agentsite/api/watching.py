@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator
 
 from agentsite.api import adk_events, outputs
+from agentsite.api.notes import NO_NOTES, updated
 from agentsite.api.starting import Started
 from agentsite.ledger import database
 from agentsite.turns.holds import Reason
@@ -23,6 +24,7 @@ class Watch:
         self.failure: Error | None = None
         self._session, self._turn_id = started.session, started.turn_id
         self._partials = adk_events.Partials() if streaming else None
+        self._notes = NO_NOTES
         self._seq = self._session.last_seq
         self._begun = self._session.turn_id == self._turn_id
         # The first news is of the turn before ours. Unless a pause is known, that is not worth a query.
@@ -31,6 +33,8 @@ class Watch:
     async def events(self) -> AsyncGenerator[outputs.Event | Quiet, None]:
         async with follow(self._session.pk, self._seq) as updates:
             async for update in updates:
+                if isinstance(update, Event):
+                    self._notes = await updated(self._notes, self._session.pk, update)
                 if isinstance(update, Event | Piece | Dropped):
                     for event in filter(None, self._translate(update)):
                         yield event
@@ -60,7 +64,7 @@ class Watch:
             return [partials.piece(update)] if partials and not update.parent_call_id else []
         if update.error and not update.error.recoverable and update.error.kind != "cancelled":
             self.failure = update.error
-        if update.author == USER or (shown := adk_events.for_adk(update)) is None:
+        if update.author == USER or (shown := adk_events.for_adk(update, self._notes)) is None:
             return []
         return [partials.rest(update) if partials and "content" in shown else None, shown]
 

@@ -15,6 +15,7 @@ class Ask:
     """Nothing of it is cut short: whoever decides must be able to see all that they decide on."""
 
     approval: rows.Approval
+    review: actions.Review
     is_for_reader: bool = True
 
     @property
@@ -39,9 +40,16 @@ def waiting_for(user: User) -> QuerySet[rows.Approval]:
     return actions.waiting_for(user).exclude(kind=rows.Approval.Kind.UNKNOWN_OUTCOME)
 
 
+def for_decider(user: User, limit: int) -> list[Ask]:
+    waiting = list(waiting_for(user)[:limit])
+    reviews = actions.review(waiting)
+    return [Ask(approval, reviews[approval.pk]) for approval in waiting]
+
+
 def in_session(session: rows.Session) -> list[Ask]:
     waiting = list(rows.Approval.objects.waiting().filter(session=session).order_by("created_at", "pk"))
     if not waiting:
         return []
     decidable = set(actions.waiting_for(session.user).filter(session=session).values_list("pk", flat=True))
-    return [Ask(approval, approval.pk in decidable) for approval in waiting]
+    reviews = actions.review(waiting)
+    return [Ask(approval, reviews[approval.pk], approval.pk in decidable) for approval in waiting]

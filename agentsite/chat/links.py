@@ -19,3 +19,6 @@ class SessionLinks(Links):
         return reverse("chat:whole", args=[self.session_id, seq, call_id])
 
     result = arguments
+
+    def edited_arguments(self, seq: int, call_id: str) -> str:
+        return f"{self.arguments(seq, call_id)}?edited"

@@ -1,13 +1,14 @@
 """Administrators set budgets, and operators top them up."""
 
+from functools import partial
 from typing import Any
 
 from django import forms
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.contrib.humanize.templatetags.humanize import intcomma
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import get_object_or_404
 from django.urls import URLPattern, path, reverse
 from django.utils import timezone
 from django.utils.decorators import method_decorator
@@ -15,7 +16,7 @@ from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
 from agentsite.accounts.permissions import AdministratorsOnly
-from agentsite.console.pages import page
+from agentsite.console.pages import Done, carry_out, page
 from agentsite.console.permissions import actor, log_control, operates, operators_only, reads
 from agentsite.ledger.models import Budget
 from agentsite.rendering.units import money
@@ -69,16 +70,10 @@ class BudgetAdmin(AdministratorsOnly, admin.ModelAdmin[Budget]):
         budget = _current(get_object_or_404(Budget, pk=pk))
         form = TopUpForm(request.POST if request.method == "POST" else None)
         if form.is_valid():
-            tokens = form.cleaned_data["tokens"]
             try:
-                actions.top_up(actor(request), budget, tokens)
+                return carry_out(request, partial(_top_up, request, budget, form.cleaned_data["tokens"]))
             except actions.Refused as refusal:
                 form.add_error("tokens", str(refusal))
-            else:
-                done = _("Topped up by %(tokens)s tokens.") % {"tokens": intcomma(tokens)}
-                log_control(request, budget, done)
-                messages.success(request, f"{budget}: {done}")
-                return redirect("admin:ledger_budget_changelist")
         context = {"title": _("Top up"), "budget": budget, "form": form}
         return page(request, "console/top_up.html", context, 400 if form.errors else 200)
 
@@ -117,6 +112,13 @@ class BudgetAdmin(AdministratorsOnly, admin.ModelAdmin[Budget]):
     def top_up_link(self, budget: Budget) -> str:
         url = reverse("admin:ledger_budget_top_up", args=[budget.pk])
         return format_html('<a class="button button-small" href="{}">{}</a>', url, _("Top up"))
+
+
+def _top_up(request: HttpRequest, budget: Budget, tokens: int) -> Done:
+    actions.top_up(actor(request), budget, tokens)
+    done = _("Topped up by %(tokens)s tokens.") % {"tokens": intcomma(tokens)}
+    log_control(request, budget, done)
+    return Done(f"{budget}: {done}", reverse("admin:ledger_budget_changelist"))
 
 
 def _current(budget: Budget) -> Budget:

@@ -5,6 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
+from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 
 from agentsite.rendering import units
@@ -41,6 +42,14 @@ def readable_pairs(args: dict[str, Any] | None) -> list[tuple[str, str]]:
     return [(readable(name), readable(value)) for name, value in (args or {}).items()]
 
 
+def in_one_line(args: dict[str, Any] | None) -> str:
+    """Enough of the arguments to name a call in a confirmation."""
+    pairs = (f"{name}: {' '.join(value.split())}" for name, value in readable_pairs(args))
+    return Truncator(", ".join(Truncator(pair).chars(GLIMPSE_CHARS) for pair in pairs)).chars(
+        2 * GLIMPSE_CHARS
+    )
+
+
 @dataclass(frozen=True, slots=True)
 class Excerpt:
     whole: str
@@ -64,6 +73,7 @@ class Card:
     row: ToolCall | None = None
     response: FunctionResponse | None = None
     arguments_url: str = ""
+    edited_arguments_url: str = ""
     result_url: str = ""
 
     @property
@@ -75,7 +85,24 @@ class Card:
         return str(STATUS_LABELS[self.status])
 
     @property
+    def edited_args(self) -> dict[str, Any] | None:
+        if self.row and self.row.edits:
+            return self.row.args
+        return self.response.edited_args if self.response else None
+
+    @property
+    def is_edited(self) -> bool:
+        return self.edited_args is not None
+
+    @property
     def arguments(self) -> Excerpt:
+        """An approver's, if there was an edit."""
+        if self.is_edited:
+            return Excerpt(as_text(self.edited_args), self.edited_arguments_url)
+        return self.requested_arguments
+
+    @property
+    def requested_arguments(self) -> Excerpt:
         assert self.call
         written = self.call.args if self.call.raw_args is None else self.call.raw_args
         return Excerpt(as_text(written), self.arguments_url)
@@ -83,7 +110,8 @@ class Card:
     @property
     def glimpse(self) -> str:
         """Enough of the arguments to tell this card from the next."""
-        values = self.call.args.values() if self.call else ()
+        args = self.call.args if self.call and not self.is_edited else self.edited_args
+        values = (args or {}).values()
         scalars = (str(value)[:GLIMPSE_CHARS] for value in values if isinstance(value, str | int | float))
         return ", ".join(scalars)[:GLIMPSE_CHARS]
 

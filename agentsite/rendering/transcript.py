@@ -27,6 +27,9 @@ class Links:
     def arguments(self, seq: int, call_id: str) -> str:
         return ""
 
+    def edited_arguments(self, seq: int, call_id: str) -> str:
+        return ""
+
     def result(self, seq: int, call_id: str) -> str:
         return ""
 
@@ -82,7 +85,7 @@ class Entry:
 def render(
     events: Iterable[Event], *, calls: Mapping[str, ToolCall] | None = None, links: Links = NO_LINKS
 ) -> SafeString:
-    """Read-only. `calls`, by id, add durations, and the status of calls that have no result yet."""
+    """Read-only. `calls`, by id, add durations, edits, and the status of calls that have no result yet."""
     shown = entries(events, calls=calls or {}, links=links)
     return SafeString(render_to_string("transcript/transcript.html", {"entries": shown}))
 
@@ -95,8 +98,13 @@ def entries(
     for event in events:
         entry = Entry(event=event, continues=speaker_of(event) == after, files=attachments(event, links))
         for call in event.function_calls:
-            url = links.arguments(event.seq, call.id)
-            cards[call.id] = Card(id=call.id, call=call, row=calls.get(call.id), arguments_url=url)
+            cards[call.id] = Card(
+                id=call.id,
+                call=call,
+                row=calls.get(call.id),
+                arguments_url=links.arguments(event.seq, call.id),
+                edited_arguments_url=links.edited_arguments(event.seq, call.id),
+            )
             entry.cards.append(cards[call.id])
         for response in event.function_responses:
             if card := cards.get(response.id):

@@ -36,6 +36,8 @@ class Screen:
         for call in event.function_calls:
             self.line(f"  → {call.name} {to_json(call.args)}")
         for result in event.function_responses:
+            if result.edited_args is not None:
+                self.line(f"  → {result.name} {to_json(result.edited_args)} (edited)")
             text = " ".join(result.text.split())
             self.line(f"  ← {result.name}: {text[:SHOWN_CHARS]}{'…' * (len(text) > SHOWN_CHARS)}")
         if event.error:

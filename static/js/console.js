@@ -9,6 +9,8 @@ document.addEventListener("htmx:beforeSwap", ({ detail }) => {
     if (lastAnswers.get(source) === detail.serverResponse) detail.shouldSwap = false;
     lastAnswers.set(source, detail.serverResponse);
   }
+  // Appending requests would move the buttons that decide the selected ones.
+  if (source.id === "more" && document.querySelector("[name=chosen]:checked")) detail.shouldSwap = false;
   // A refusal is a fragment that names its cause. An error page has no such header.
   if (source.matches("[data-shows-refusals]") && detail.xhr.getResponseHeader("HX-Trigger")) {
     Object.assign(detail, { shouldSwap: true, isError: false });

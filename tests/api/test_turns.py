@@ -120,3 +120,41 @@ def test_a_user_confirms_as_in_adk(session, effects, confirmed):
     assert text_of(*session.run(response_to(asked, confirmed=confirmed))).startswith("Results:")
     assert session.try_run(response_to(asked, confirmed=True)).status_code == 409
     assert effects.args("confirm_pay").count({"amount": amount, "to": "shop"}) == confirmed
+
+
+def test_an_edited_call_shows_what_ran_and_its_repeat_is_pointed_out(session, api):
+    session.run('call confirm_pay {"amount": 20}')
+    [asked] = session.approvals(api)
+    assert (asked["earlierCalls"], asked["decisions"]) == ([], ["approve", "deny"])
+    decided = api.post(f"/api/approvals/{asked['id']}", json={"decision": "approve", "args": {"amount": 2}})
+    session.reaches("idle")
+
+    ran = {"amount": 2, "to": "shop"}
+    assert (decided.json()["args"], decided.json()["edited"]) == (ran, True)
+    with session.follow(after=1) as frames:
+        streamed = json.loads(next(frames).data)
+    events = session.get()["events"]
+    [call] = parts_of([streamed], "functionCall")
+    assert (call["args"], events[1]) == (ran, streamed)
+    assert streamed["customMetadata"]["requestedArgs"] == {call["id"]: {"amount": 20}}
+    assert events[3]["customMetadata"]["editedArgs"] == {call["id"]: ran}
+
+    confirmation = parts_of(session.run('call confirm_pay {"amount": 2}'), "functionCall")[-1]
+    assert "made before" in confirmation["args"]["toolConfirmation"]["hint"]
+    [again] = session.approvals(api)
+    assert [(each["id"], each["outcome"]) for each in again["earlierCalls"]] == [(call["id"], "succeeded")]
+
+
+def test_a_late_success_is_contradicted_only_with_a_confirmation(session, site, effects):
+    operator = site.api("operator")
+    session.send(f'call slow_write {{"gate": "{session.id}"}}')
+    wait_until(lambda: {"gate": session.id} in effects.args("slow_write"))
+    session.post("/cancel")
+    session.reaches("idle")
+    effects.open(session.id)
+    [unknown] = wait_until(lambda: [each for each in session.approvals(operator) if each["lateResult"]])
+    assert unknown["decisions"] == ["happened", "did_not_happen"]
+
+    url, verdict = f"/api/approvals/{unknown['id']}", {"decision": "did_not_happen"}
+    assert operator.post(url, json=verdict).status_code == 409
+    assert operator.post(url, json=verdict | {"despiteLateResult": True}).json()["outcome"] == "not_run"

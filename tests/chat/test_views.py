@@ -188,3 +188,74 @@ def test_the_built_in_models_notice_is_on_both_pages(session, client, settings):
     settings.OPENAI_BASE_URL = settings.AGENTSITE_MODEL = ""
     assert "No model is set up" in client.get("/").text
     assert "No model is set up" in page_of(client, session)
+
+
+def regenerate(client, session, **form):
+    return client.post(f"/sessions/{session.pk}/events/1/redo/", form)
+
+
+def test_regenerating_names_every_effect_and_forks_once(bank, session, client):
+    bank.say(session, 'call make_file {"name": "a", "text": "b"}; call look {"label": "x"}')
+    asked = regenerate(client, session, key="k").text
+    assert "<code>make_file</code>" in asked and "<code>look</code>" not in asked
+    assert not session.forks.exists()
+
+    known = session.calls.get(tool="make_file").call_id
+    first, again = (regenerate(client, session, key="k", known=known)["HX-Redirect"] for _ in range(2))
+    assert (again, session.forks.count()) == (first, 1)
+
+
+def test_an_approver_is_shown_the_same_call_in_any_version(bank, session, client, operator):
+    warning = "The same call was made before"
+
+    def regenerated(source):
+        regenerate(client, source, known=[row.call_id for row in source.calls.all()])
+        fork = source.forks.latest("pk")
+        assert bank.settle(fork) == "waiting"
+        return fork
+
+    def earlier(version):
+        [review] = actions.review(bank.pending(version)).values()
+        return [(call.outcome, call.args["amount"], call.session_id) for call in review.earlier_calls]
+
+    bank.say(session, 'call confirm_pay {"amount": 20}')
+    assert warning not in page_of(client, session)
+    actions.decide(session.user, bank.pending(session)[0].pk, "approve", args={"amount": 2})
+    bank.settle(session)
+    for amount, found in [(3, []), (2, [("succeeded", 2, session.pk)])]:
+        bank.say(session, f'call confirm_pay {{"amount": {amount}}}', mode="preempt")
+        assert earlier(session) == found
+
+    child = regenerated(session)
+    grandchild = regenerated(child)
+    actions.delete_session(session.user, child.pk)
+    assert earlier(grandchild) == [("succeeded", 2, session.pk)]
+    assert warning in page_of(client, grandchild) and warning in client.get("/waiting/").text
+    actions.delete_session(session.user, session.pk)
+    assert earlier(grandchild) == [("succeeded", 2, None)]
+    assert earlier(bank.session(grandchild.user, 'call confirm_pay {"amount": 20}')) == []
+    client.force_login(operator)
+    assert warning in client.get(f"/admin/approvals/{bank.pending(grandchild)[0].pk}/").text
+
+
+def test_an_edited_call_shows_what_ran_everywhere_and_in_a_fork(bank, session, client, operator):
+    bank.say(session, 'call pay {"amount": 20}')
+    actions.decide(operator, bank.pending(session)[0].pk, "approve", args={"amount": 2})
+    bank.settle(session)
+    glimpse = '<span class="tool-edited">Edited</span> 2, shop'
+    for version in (session, actions.fork(session.user, session.pk, None)):
+        client.force_login(session.user)
+        assert glimpse in page_of(client, version)
+        markdown, export = (client.get(reverse("files:export", args=[version.pk, k])) for k in ("md", "json"))
+        assert '(Done, edited by the approver)\n\n```\n{\n  "amount": 2,' in markdown.text
+        [call] = export.json()["events"][1]["content"]
+        assert (call["args"], call["edited_args"]) == ({"amount": 20}, {"amount": 2, "to": "shop"})
+        whole = reverse("chat:whole", args=[version.pk, 2, call["id"]])
+        assert '"amount": 2,' in client.get(f"{whole}?edited").text
+
+        client.force_login(operator)
+        console = f"/admin/ledger/session/{version.pk}/"
+        assert glimpse in client.get(f"{console}replay/?at=99").text
+        assert "Edited" not in client.get(f"{console}replay/?at=2").text
+        assert "Edited</span> <code>pay</code> <bdi>{&quot;amount&quot;:2," in client.get(console).text
+        assert "as the approver edited them" in client.get(f"{console}events/2/").text

@@ -66,6 +66,70 @@ def test_approve(site, chat, open_page):
     assert Effects(site.data_dir).args("pay").count({"amount": 41, "to": "shop"}) == 1
 
 
+def double_click_slowly(page, button):
+    """Two separate clicks on one spot, which the browser does not count as a pair."""
+    button.hover()
+    for pause in (350, 0):
+        page.mouse.down()
+        page.mouse.up()
+        page.wait_for_timeout(pause)
+
+
+@pytest.mark.embedded_only
+def test_a_double_click_approves_one_request_and_moves_no_other(site, chat, open_page):
+    chat.say('call pay {"amount": 61}; call pay {"amount": 62}', until="waiting")
+    page = open_page(site, "operator", f"/admin/approvals/?session={chat.pk}")
+    first, second = page.locator(".request").all()
+    approve = first.get_by_role("button", name="Approve")
+    approve.hover()  # which may scroll
+    amount, place = int(first.locator("dd").first.inner_text()), second.bounding_box()
+
+    double_click_slowly(page, approve)
+    expect(first).to_contain_text(f"pay: Approved · amount: {amount}, to: shop · asked by owner")
+    assert second.bounding_box() == place
+    second.get_by_role("button", name="Deny").click()
+    expect(second).to_contain_text("pay: Denied")
+    place = second.bounding_box()
+    chat.reach("idle")
+    assert [args["amount"] for args in Effects(site.data_dir).args("pay") if 60 < args["amount"] < 70] == [
+        amount
+    ]
+
+    chat.say('call pay {"amount": 63}', until="waiting")
+    expect(page.locator(".request")).to_have_count(3)
+    assert second.bounding_box() == place
+
+
+@pytest.mark.embedded_only
+def test_approve_on_the_edit_page_runs_the_edit_and_live_pages_show_it(site, chat, open_page):
+    chat.say('call risky_pay {"ending": "asked"}', until="waiting")
+    viewers = open_page(site, "operator", chat.live), open_page(site, "owner", f"/sessions/{chat.pk}/")
+    for viewer in viewers:
+        expect(viewer.locator(".tool > summary")).to_contain_text("asked Waiting")
+    page = open_page(site, "operator", f"/admin/approvals/?session={chat.pk}")
+    page.get_by_role("link", name="Edit arguments").click()
+    page.get_by_label("ending").fill("edited")
+    double_click_slowly(page, page.locator("[value=approve]"))
+    expect(page.get_by_text("risky_pay: Approved with an edit · ending: edited")).to_be_visible()
+
+    for status in ("Running", "Done"):
+        for viewer in viewers:
+            expect(viewer.locator(".tool > summary")).to_contain_text(f"Edited edited {status}")
+        Effects(site.data_dir).open("edited")
+    assert Effects(site.data_dir).args("risky_pay") == [{"ending": "edited"}]
+
+
+@pytest.mark.embedded_only
+def test_a_double_click_in_the_chat_approves_one_request(site, chat, open_page):
+    chat.say('call confirm_pay {"amount": 1}; call confirm_pay {"amount": 2}', until="waiting")
+    page = open_page(site, "owner", f"/sessions/{chat.pk}/")
+    double_click_slowly(page, page.get_by_role("button", name="Approve").first)
+    expect(page.locator(".ask")).to_have_count(1)
+    page.get_by_role("button", name="Deny").click()
+    chat.reach("idle")
+    assert len(Effects(site.data_dir).runs("confirm_pay")) == 1
+
+
 def test_watch_the_text_arrive_and_preempt(site, chat, provider, open_page):
     gate = Gate()
     provider.script(

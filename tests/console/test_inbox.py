@@ -1,11 +1,12 @@
 import pytest
 from django.contrib.admin.models import LogEntry
-from django.contrib.auth.models import Group
+from django.contrib.auth.models import Group, User
 
 from agentsite.turns import actions
 from runtime import Settlement
 from tests.console.steps import INBOX, decide, signed_in, store_approvals, url_of, waiting
 from tests.support.waiting import wait_until
+from tests.turns.mishaps import killed_in_a_write
 
 
 @pytest.mark.embedded_only
@@ -60,7 +61,7 @@ def test_several_are_decided_at_once_and_a_refused_one_holds_back_none(bank, own
     actions.decide(operator, ids[1], "deny")
     form = {"decision": "approve", "chosen": [ids[1], ids[2], ids[3]]}
     page = signed_in(operator).post(f"{INBOX}several/", form, follow=True).text
-    assert "2 requests were approved." in page
+    assert "2 requests were approved.\npay: Approved · amount: 2, to: shop · asked by owner" in page
     assert "1 was left as it is. operator has already decided" in page
     assert bank.settle(session) == "waiting"
     assert sorted(args["amount"] for args in bank.effects.args("pay")) == [2, 3]
@@ -78,14 +79,10 @@ def test_staff_only_read_unless_the_policy_names_their_group(bank, owner, staff)
     assert [run["tool"] for run in bank.effects.runs()] == ["group_pay"]
 
 
-def test_an_unknown_outcome_is_settled_with_a_warning_beside_retry(bank, owner, operator):
-    session = bank.session(owner)
-    actions.send(owner, session.pk, 'call slow_write {"gate": "g"}')
-    wait_until(bank.effects.runs)
-    bank.stop_worker()
+def test_an_unknown_outcome_is_settled_with_a_warning_beside_retry(bank, owner, operator, monkeypatch):
+    session = killed_in_a_write(bank, owner, monkeypatch)
     bank.start_worker()
     [approval] = wait_until(lambda: bank.pending(session))
-    bank.effects.open("g")
     client = signed_in(operator)
     assert "frozen, not dead" in client.get(INBOX).text
     client.post(f"{INBOX}several/", {"decision": "retry", "chosen": approval.pk})
@@ -122,3 +119,15 @@ def test_invisible_characters_in_arguments_are_spelled_out(owner, operator):
 @pytest.mark.embedded_only
 def test_a_form_returns_only_to_a_path_of_this_site(operator, target):
     assert signed_in(operator).post(f"{INBOX}several/", {"next": target}).url == INBOX
+
+
+@pytest.mark.embedded_only
+def test_nothing_can_be_let_run_for_a_deactivated_user(bank, owner, operator):
+    session, approval = waiting(bank, owner)
+    User.objects.filter(pk=owner.pk).update(is_active=False)
+    assert 'value="approve">Approve<' not in signed_in(operator).get(INBOX).text
+    refused = decide(operator, approval, "approve")
+    assert (refused.status_code, "owner has been deactivated" in refused.text) == (409, True)
+    assert decide(operator, approval, "deny").status_code == 302
+    bank.settle(session)
+    assert bank.effects.runs() == []

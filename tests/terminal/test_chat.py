@@ -36,6 +36,7 @@ def test_the_person_at_the_keyboard_decides_and_answers(site):
     assert [args["amount"] for args in Effects(site.data_dir).args("pay")] == [1, 4]
     for expected in ("Answer y or n", "teller: Results: paid 1\n", "too much", "teller asks: Which?", "blue"):
         assert expected in output
+    assert '→ pay {"amount":4,"to":"shop"} (edited)' in output
     assert r"teller: \x1b[2Jgone" in output
 
 

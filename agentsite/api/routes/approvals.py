@@ -1,6 +1,6 @@
 from ninja import Query, Router
 
-from agentsite.api import inputs, outputs
+from agentsite.api import adk_events, inputs, outputs
 from agentsite.api.auth import Request
 from agentsite.ledger import models as rows
 from agentsite.turns import actions
@@ -11,20 +11,28 @@ router = Router(tags=["Approvals"])
 @router.get("/approvals", response=list[outputs.Approval])
 def list_approvals(request: Request, page: Query[inputs.Page]) -> list[outputs.Approval]:
     """What the caller can decide now, oldest first."""
-    waiting = actions.waiting_for(request.auth)[page.offset : page.offset + page.limit]
-    return [_shown(approval) for approval in waiting]
+    waiting = list(actions.waiting_for(request.auth)[page.offset : page.offset + page.limit])
+    reviews = actions.review(waiting)
+    return [_shown(approval, reviews[approval.pk]) for approval in waiting]
 
 
 @router.post("/approvals/{approval_id}", response=outputs.Approval)
 def decide(request: Request, approval_id: str, body: inputs.Verdict) -> outputs.Approval:
     """The first decision stands. A later one gets 409, and is told whose it was."""
     approval = actions.decide(
-        request.auth, approval_id, body.decision, args=body.args, result=body.result, reason=body.reason or ""
+        request.auth,
+        approval_id,
+        body.decision,
+        args=body.args,
+        result=body.result,
+        reason=body.reason or "",
+        despite_late_result=body.despite_late_result,
     )
-    return _shown(approval)
+    return _shown(approval, actions.review([approval])[approval.pk])
 
 
-def _shown(approval: rows.Approval) -> outputs.Approval:
+def _shown(approval: rows.Approval, review: actions.Review) -> outputs.Approval:
+    is_unknown = approval.kind == rows.Approval.Kind.UNKNOWN_OUTCOME
     return {
         "id": approval.id,
         "kind": approval.kind,
@@ -35,7 +43,12 @@ def _shown(approval: rows.Approval) -> outputs.Approval:
         "agentPath": approval.run_path,
         "tool": approval.tool,
         "args": approval.final_args,
+        "edited": approval.edited_args is not None,
         "payload": approval.payload,
+        "outcome": approval.outcome or None,
+        "decisions": review.decisions,
+        "earlierCalls": list(map(adk_events.earlier_call, review.earlier_calls)),
+        "lateResult": review.call.late_result if is_unknown and review.call else None,
         "createTime": approval.created_at.timestamp(),
         "expireTime": approval.expires_at.timestamp() if approval.expires_at else None,
     }

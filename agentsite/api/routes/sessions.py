@@ -7,6 +7,7 @@ from ninja import Body, Path, Router
 from agentsite.api import adk_events, errors, inputs, outputs
 from agentsite.api.auth import Request
 from agentsite.api.inputs import SESSION, SESSIONS, SessionPath, UserPath
+from agentsite.api.notes import NO_NOTES, notes_on
 from agentsite.api.responses import Deferred, json_response
 from agentsite.ledger import log, state
 from agentsite.ledger import models as rows
@@ -104,5 +105,6 @@ def _outline(session: rows.Session, shared_state: dict[str, Any]) -> outputs.Ses
 def _whole(session: rows.Session) -> outputs.Session:
     shown = _outline(session, state.shared_state(session.app_id, session.user_id))
     events = log.read(session.pk, through=session.last_seq)
-    shown["events"] = list(filter(None, map(adk_events.for_adk, events)))
+    notes = notes_on(session.pk, events) if events else NO_NOTES
+    shown["events"] = list(filter(None, (adk_events.for_adk(event, notes) for event in events)))
     return shown

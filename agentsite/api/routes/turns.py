@@ -11,6 +11,7 @@ from agentsite.accounts.tokens import user_for_token
 from agentsite.api import adk_events, inputs, outputs
 from agentsite.api.auth import Request
 from agentsite.api.inputs import SESSION, SessionPath
+from agentsite.api.notes import NO_NOTES, Notes, notes_on, updated
 from agentsite.api.responses import KEEP_ALIVE, STREAM_OF_EVENTS, EventStream, frame
 from agentsite.ledger import database
 from agentsite.turns import actions
@@ -74,10 +75,11 @@ def stream_events(
     """The log after event number `after`, then live. A stored event's number is its `id:`."""
     session = actions.own_session(request.auth, at.key)
     cursor = after if last_event_id is None else last_event_id
-    return EventStream(_frames(session.pk, min(cursor, session.last_seq), request.token))
+    notes = notes_on(session.pk) if cursor < session.last_seq else NO_NOTES
+    return EventStream(_frames(session.pk, min(cursor, session.last_seq), notes, request.token))
 
 
-async def _frames(session_id: int, after: int, token: str) -> AsyncGenerator[bytes, None]:
+async def _frames(session_id: int, after: int, notes: Notes, token: str) -> AsyncGenerator[bytes, None]:
     partials, checked_at = adk_events.Partials(), time.monotonic()
     with suppress(SessionNotFound):
         async with follow(session_id, after) as updates:
@@ -90,7 +92,8 @@ async def _frames(session_id: int, after: int, token: str) -> AsyncGenerator[byt
                     case Event():
                         if partials.began(update) and (rest := partials.rest(update)):
                             yield frame(rest)
-                        yield frame(adk_events.stored(update), update.seq)
+                        notes = await updated(notes, session_id, update)
+                        yield frame(adk_events.stored(update, notes), update.seq)
                     case Piece():
                         yield frame(partials.piece(update))
                     case Dropped() if dropped := partials.dropped(update):

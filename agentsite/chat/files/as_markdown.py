@@ -16,7 +16,8 @@ _parser = MarkdownIt("commonmark", {"html": False}).disable("inline")
 def as_markdown(session: rows.Session) -> str:
     blocks = [f"# {_literal(str(session))}", f"{_literal(session.app.title)}, {session.created_at:%Y-%m-%d}"]
     events = log.read(session.pk, through=session.last_seq)
-    for entry in transcript.entries(events, calls={}, links=transcript.NO_LINKS):
+    calls = {row.call_id: row.parsed for row in session.calls.all()}
+    for entry in transcript.entries(events, calls=calls, links=transcript.NO_LINKS):
         if not entry.continues:
             speaker = (
                 (entry.event.operator or session.user.username) if entry.is_message else entry.event.author
@@ -35,7 +36,8 @@ def _blocks_of(entry: transcript.Entry) -> Iterator[str]:
         yield _fenced(entry.output.whole)
     for card in entry.cards:
         assert card.call
-        yield from (f"**{_literal(card.call.name)}** ({card.label})", _fenced(card.arguments.whole))
+        edited = f", {_('edited by the approver')}" if card.is_edited else ""
+        yield from (f"**{_literal(card.call.name)}** ({card.label}{edited})", _fenced(card.arguments.whole))
         if card.result:
             yield _fenced(card.result.whole)
     for file in entry.files:

@@ -66,7 +66,7 @@ def forget(request: HttpRequest, app: str) -> HttpResponse:
         raise BadRequest(form.errors.as_text())
     try:
         if (kind := form.cleaned_data["kind"]) == "all":
-            actions.forget_all(user, app)
+            actions.once(user, request.POST.get("key"), lambda: actions.forget_all(user, app))
         else:
             actions.forget(user, app, kind, form.cleaned_data["pk"])
         messages.success(request, _("Deleted."))

@@ -14,7 +14,7 @@ from agentsite.chat.links import SessionLinks
 from agentsite.chat.live.draft import Draft
 from agentsite.ledger import models as rows
 from agentsite.rendering import swaps, transcript
-from agentsite.rendering.cards import Card
+from agentsite.rendering.open_cards import OpenCards
 from agentsite.turns.live.subscription import Piece
 from agentsite.turns.status import status_of
 from runtime.calls import ToolCall
@@ -30,7 +30,7 @@ class PageUpdater:
         self._turn = history.Turn("")
         self._speaker: transcript.Speaker | None = None
         self._drafts: dict[str, Draft] = {}
-        self._open_cards: dict[str, str] = {}  # the status that each shows, by its call's id
+        self._open_cards = OpenCards(self._links)
         self._regions: dict[str, int] = {}  # a hash of what each holds
         with translation.override(language):
             self._reasoning_label = translation.gettext("Reasoning")
@@ -53,10 +53,10 @@ class PageUpdater:
         """Show these events, and where the session stands now."""
         self._cursor = events[-1].seq if events else self._cursor
         called = [call.id for event in events for call in event.function_calls]
-        calls = history.calls_by_id(self._session_id, [*self._open_cards, *called])
+        calls = history.calls_by_id(self._session_id, [*self._open_cards.call_ids, *called])
         with translation.override(self._language):
             frame = [swap for event in history.of_turns(events) for swap in self._show(event, calls)]
-            frame += [*self._card_statuses(calls), *self._changed_regions()]
+            frame += [*self._open_cards.refresh(calls), *self._changed_regions()]
         if events:
             frame.append(swaps.fill("cursor", str(self._cursor)))
         return "".join(frame)
@@ -69,23 +69,18 @@ class PageUpdater:
             self._turn.count(event)
         for entry in transcript.entries(events, calls={}, links=self._links):
             self._speaker = transcript.speaker_of(entry.event)
-            self._open_cards |= {card.id: "" for card in entry.cards if card.response is None}
+            self._open_cards.add(entry.cards)
 
     def _show(self, event: Event, calls: Mapping[str, ToolCall]) -> Iterator[str]:
         if event.invocation_id != self._turn.id:
             self._turn = history.Turn(event.invocation_id)
             yield swaps.append("log", self._render("chat/turn.html", turn=self._turn))
         if entries := transcript.entries([event], calls=calls, links=self._links, after=self._speaker):
-            self._open_cards |= {card.id: card.status for card in entries[0].cards}
+            self._open_cards.add(entries[0].cards)
             yield self._entry(entries[0])
         elif event.id in self._drafts:
             yield self.drop(event.id)
-        for response in event.function_responses:
-            if self._open_cards.pop(response.id, None) is not None:
-                url = self._links.result(event.seq, response.id)
-                card = Card(id=response.id, row=calls.get(response.id), response=response, result_url=url)
-                yield self._card_status(card)
-                yield swaps.fill(f"result-{card.id}", self._render("transcript/card_result.html", card=card))
+        yield from self._open_cards.close(event, calls)
         self._turn.count(event)
         if event.usage or history.is_own_message(event):
             yield swaps.fill(f"foot-{self._turn.id}", self._render("chat/turn_foot.html", turn=self._turn))
@@ -98,16 +93,6 @@ class PageUpdater:
         entry.continues &= draft is None
         self._speaker = transcript.speaker_of(entry.event)
         return stale + swaps.append(f"entries-{self._turn.id}", self._render("chat/entry.html", entry=entry))
-
-    def _card_statuses(self, calls: Mapping[str, ToolCall]) -> Iterator[str]:
-        for call_id, shown in self._open_cards.items():
-            card = Card(id=call_id, row=calls.get(call_id))
-            if card.status != shown:
-                self._open_cards[call_id] = card.status
-                yield self._card_status(card)
-
-    def _card_status(self, card: Card) -> str:
-        return swaps.fill(f"status-{card.id}", self._render("transcript/card_status.html", card=card))
 
     def _changed_regions(self) -> Iterator[str]:
         status = status_of(self._session_id)

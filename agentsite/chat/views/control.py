@@ -4,6 +4,7 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from agentsite.chat.views.base import Request, done, view
 from agentsite.turns import actions
+from runtime.cancel import CancelMode
 
 
 @view("POST")
@@ -17,19 +18,20 @@ def pause(request: Request, pk: int) -> HttpResponse:
     """A running tool is left to finish: cutting off a write would leave its outcome unknown."""
     session = actions.own_session(request.user, pk)
     in_tool = session.calls.filter(open=True, status="started").exists()
-    actions.pause(request.user, pk, "after_tools" if in_tool else "immediate")
+    mode: CancelMode = "after_tools" if in_tool else "immediate"
+    actions.pause(request.user, pk, mode, seen_version=request.POST.get("seen_version"))
     return done()
 
 
 @view("POST")
 def resume(request: Request, pk: int) -> HttpResponse:
-    actions.resume(request.user, pk)
+    actions.resume(request.user, pk, seen_version=request.POST.get("seen_version"))
     return done()
 
 
 @view("POST")
 def retry(request: Request, pk: int) -> HttpResponse:
-    actions.retry(request.user, pk)
+    actions.retry(request.user, pk, seen_version=request.POST.get("seen_version"))
     return done()
 
 

@@ -6,6 +6,7 @@ from django.shortcuts import render
 from django.utils.translation import gettext as _
 
 from agentsite.chat.views.base import Request, typed, view
+from agentsite.rendering.confirmations import confirmation
 from agentsite.turns import actions
 
 
@@ -20,7 +21,7 @@ def decide(request: Request, approval_id: str) -> HttpResponse:
         result=typed(request, "answer") or None,
         reason=typed(request, "reason"),
     )
-    return render(request, "chat/decided.html", {"approval": approval})
+    return render(request, "chat/decided.html", {"confirmation": confirmation(approval)})
 
 
 def _arguments(text: str) -> dict[str, Any] | None:

@@ -1,6 +1,8 @@
 """Edit and Regenerate. Both send a turn's messages again, in a fork from just before that turn."""
 
-from django.db import transaction
+from contextlib import suppress
+from functools import partial
+
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils.translation import gettext as _
@@ -13,23 +15,39 @@ from runtime.events import Event
 from runtime.parts import File, FunctionCall
 
 
+class _Unconfirmed(Exception):
+    """Going back would hide calls with effects that the user has not been shown."""
+
+
 @view("GET", "POST")
 def redo(request: Request, pk: int, seq: int) -> HttpResponse:
-    """GET gives the form to edit message `seq`. POST forks, unless there are writes it has not named yet."""
+    """GET gives the form to edit message `seq`. POST forks, once the form has named every effect."""
     *before, message = _messages_until(request, pk, seq)
-    is_edit = request.method == "GET" or "text" in request.POST
     text = typed(request, "text") if "text" in request.POST else message.text
-    with transaction.atomic():
-        writes = actions.effects_from(request.user, pk, message.invocation_id)
-        if request.method == "GET" or not {call.id for call in writes} <= set(request.POST.getlist("known")):
-            cards = [Card(id=call.id, call=FunctionCall(call.tool, call.args), row=call) for call in writes]
-            return render(request, "chat/redo.html", {"is_edit": is_edit, "text": text, "writes": cards})
-        actions.cancel(request.user, pk)  # or a call that waits here could be approved beside its double
-        fork = actions.fork(request.user, pk, before_turn=message.invocation_id)
-        for event, words in [*((event, event.text) for event in before), (message, text)]:
-            files = [part for part in event.content if isinstance(part, File)]
-            actions.send(request.user, fork.pk, words, files=files)
-    return go_to(fork)
+    if request.method == "POST":
+        with suppress(_Unconfirmed):
+            resend = partial(_resend_in_fork, request, pk, before, message, text)
+            fork_id, _repeated = actions.once(request.user, request.POST.get("key"), resend)
+            return go_to(actions.own_session(request.user, fork_id))
+    effects = actions.effects_from(request.user, pk, message.invocation_id)
+    context = {
+        "is_edit": request.method == "GET" or "text" in request.POST,
+        "text": text,
+        "effects": [Card(id=call.id, call=FunctionCall(call.tool, call.args), row=call) for call in effects],
+    }
+    return render(request, "chat/redo.html", context)
+
+
+def _resend_in_fork(request: Request, pk: int, before: list[Event], message: Event, text: str) -> int:
+    effects = actions.effects_from(request.user, pk, message.invocation_id)
+    if not {call.id for call in effects} <= set(request.POST.getlist("known")):
+        raise _Unconfirmed
+    actions.cancel(request.user, pk)  # or a call that waits here could be approved beside its duplicate
+    fork = actions.fork(request.user, pk, before_turn=message.invocation_id)
+    for event, words in [*((event, event.text) for event in before), (message, text)]:
+        files = [part for part in event.content if isinstance(part, File)]
+        actions.send(request.user, fork.pk, words, files=files)
+    return fork.pk
 
 
 def _messages_until(request: Request, pk: int, seq: int) -> list[Event]:

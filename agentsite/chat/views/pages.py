@@ -38,7 +38,7 @@ def session(request: Request, pk: int) -> HttpResponse:
 
 @view("GET")
 def waiting(request: Request) -> HttpResponse:
-    shown = [asks.Ask(approval) for approval in asks.waiting_for(request.user)[:SHOWN_ASKS]]
+    shown = asks.for_decider(request.user, SHOWN_ASKS)
     return layout.page(request, "chat/waiting.html", asks=shown)
 
 
@@ -66,7 +66,8 @@ def whole(request: Request, pk: int, seq: int, call_id: str) -> HttpResponse:
     events = rows.Event.objects.filter(session=actions.own_session(request.user, pk), seq=seq)
     for part in (part for row in events for part in row.parsed.content):
         if isinstance(part, FunctionCall) and part.id == call_id:
-            return plain_text(Card(id=call_id, call=part).arguments.whole)
+            stored = history.calls_by_id(pk, [call_id]) if "edited" in request.GET else {}
+            return plain_text(Card(id=call_id, call=part, row=stored.get(call_id)).arguments.whole)
         if isinstance(part, FunctionResponse) and part.id == call_id:
             result = Card(id=call_id, response=part).result
             assert result

@@ -1,4 +1,4 @@
-"""Every request that was ever made, with its decision."""
+"""Every request that was ever made, with its decision and what became of its call."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ from agentsite.console.approvals import spreadsheet
 from agentsite.console.permissions import StaffMayRead
 from agentsite.ledger.models import Approval
 from agentsite.rendering.cards import readable
+from agentsite.rendering.confirmations import decision_label
 from runtime.jsondata import to_json
 
 GLIMPSE_CHARS = 60
@@ -23,8 +24,17 @@ GLIMPSE_CHARS = 60
 @admin.register(Approval)
 class AuditAdmin(StaffMayRead, admin.ModelAdmin[Approval]):
     change_list_template = "console/approvals/audit.html"
-    list_display = ["created_at", "tool", "outcome", "decided_by", "username", "app_name", "arguments"]
-    list_filter = ["status", "kind", "created_at", "app_name", "tool", "decided_by"]
+    list_display = [
+        "created_at",
+        "tool",
+        "decision",
+        "call_outcome",
+        "decided_by",
+        "username",
+        "app_name",
+        "arguments",
+    ]
+    list_filter = ["status", "outcome", "kind", "created_at", "app_name", "tool", "decided_by"]
     search_fields = ["username", "decided_by", "tool", "reason", "=session_public_id"]
     search_help_text = _("Search by user, decider, tool, reason or session id.")
     ordering = ["-created_at"]
@@ -63,7 +73,9 @@ class AuditAdmin(StaffMayRead, admin.ModelAdmin[Approval]):
         return Truncator(readable(to_json(approval.final_args)[: GLIMPSE_CHARS + 1])).chars(GLIMPSE_CHARS)
 
     @admin.display(description=_("status"), ordering="status")
-    def outcome(self, approval: Approval) -> str:
-        return (
-            approval.get_status_display() if approval.edited_args is None else str(_("Approved with an edit"))
-        )
+    def decision(self, approval: Approval) -> str:
+        return decision_label(approval)
+
+    @admin.display(description=_("outcome"), ordering="outcome")
+    def call_outcome(self, approval: Approval) -> str:
+        return approval.get_outcome_display()

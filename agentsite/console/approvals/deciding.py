@@ -5,10 +5,12 @@ from typing import Any
 
 from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import render
 from django.utils.text import normalize_newlines
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 from django.views.decorators.http import require_http_methods, require_POST
+from django_htmx.http import trigger_client_event
 
 from agentsite.console.approvals import requests
 from agentsite.console.approvals.editing import ArgumentsForm
@@ -16,6 +18,7 @@ from agentsite.console.approvals.inbox import leading_up_to
 from agentsite.console.pages import back, page
 from agentsite.console.permissions import actor, log_control
 from agentsite.ledger import models as rows
+from agentsite.rendering.confirmations import confirmation
 from agentsite.turns import actions
 
 MAX_AT_ONCE = 100
@@ -23,30 +26,33 @@ MAX_AT_ONCE = 100
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def approval(request: HttpRequest, pk: str) -> HttpResponse:
+    """Its own page posts the arguments. The inbox posts none, and gets the request's card back."""
     editing = "edit" in request.POST
     form = ArgumentsForm(_load(request, pk).approval.args or {}, request.POST if editing else None)
-    refusal = None
+    context: dict[str, Any] = {"typed": request.POST, "next": request.POST.get("next", "")}
+    in_place, status = "HX-Request" in request.headers, 200
     if request.method == "POST":
         try:
-            if editing and not form.is_valid():
-                raise actions.Invalid(_("Correct the arguments below."))
-            decided = _decide(request, pk, form.edited() if editing else None)
-        except actions.Refused as refused:
-            refusal = refused
+            args = _edited(form) if editing and request.POST.get("decision") == "approve" else None
+            context["confirmation"] = confirmation(_decide(request, pk, args))
+        except actions.Refused as refusal:
+            context["refusal"], status = refusal, refusal.status
         else:
-            messages.success(request, f"{decided.tool}: {decided.get_status_display()}")
-            return back(request, "admin:console_inbox")
-    item = _load(request, pk)
-    context = {
-        "title": str(item.approval),
-        "item": item,
-        "form": form,
-        "refusal": refusal,
-        "typed": request.POST,
-        "next": request.POST.get("next", ""),
-        "conversation": leading_up_to(item.approval),
-    }
-    return page(request, "console/approvals/approval.html", context, refusal.status if refusal else 200)
+            if not in_place:
+                messages.success(request, context["confirmation"])
+                return back(request, "admin:console_inbox")
+    item = context["item"] = _load(request, pk)
+    if in_place:
+        card = render(request, "console/approvals/request.html", context | {"listed": True}, status=status)
+        return trigger_client_event(card, "changed")
+    context |= {"title": str(item.approval), "form": form, "conversation": leading_up_to(item.approval)}
+    return page(request, "console/approvals/approval.html", context, status)
+
+
+def _edited(form: ArgumentsForm) -> dict[str, Any]:
+    if not form.is_valid():
+        raise actions.Invalid(_("Correct the arguments below."))
+    return form.edited()
 
 
 @require_POST
@@ -64,17 +70,18 @@ def decide_several(request: HttpRequest) -> HttpResponse:
 
 def _decide_each(request: HttpRequest, ids: list[str]) -> None:
     refusals: Counter[str] = Counter()
+    confirmations = []
     for pk in ids:
         try:
-            _decide(request, pk)
+            confirmations.append(confirmation(_decide(request, pk)))
         except actions.Refused as refused:
             refusals[str(refused)] += 1
-    if done := len(ids) - refusals.total():
+    if done := len(confirmations):
         if request.POST["decision"] == "approve":
             text = ngettext("%(count)d request was approved.", "%(count)d requests were approved.", done)
         else:
             text = ngettext("%(count)d request was denied.", "%(count)d requests were denied.", done)
-        messages.success(request, text % {"count": done})
+        messages.success(request, "\n".join([text % {"count": done}, *confirmations]))
     for cause, count in refusals.items():
         text = ngettext(
             "%(count)d was left as it is. %(cause)s", "%(count)d were left as they are. %(cause)s", count
@@ -84,8 +91,15 @@ def _decide_each(request: HttpRequest, ids: list[str]) -> None:
 
 def _decide(request: HttpRequest, pk: str, args: dict[str, Any] | None = None) -> rows.Approval:
     reason, result = (normalize_newlines(request.POST.get(name, "")) for name in ("reason", "result"))
-    decision = request.POST.get("decision", "")
-    decided = actions.decide(actor(request), pk, decision, args=args, result=result or None, reason=reason)
+    decided = actions.decide(
+        actor(request),
+        pk,
+        request.POST.get("decision", ""),
+        args=args,
+        result=result or None,
+        reason=reason,
+        despite_late_result="despite_late_result" in request.POST,
+    )
     log_control(request, decided, decided.get_status_display())
     return decided
 

@@ -1,7 +1,7 @@
 import re
 
 from django.core.paginator import Paginator
-from django.db.models import Count
+from django.db.models import Count, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.utils.safestring import SafeString
@@ -11,6 +11,7 @@ from django.views.decorators.http import require_safe
 from agentsite.console.approvals import requests
 from agentsite.console.pages import page
 from agentsite.console.permissions import actor
+from agentsite.console.sessions.pages import answered_calls
 from agentsite.ledger import log
 from agentsite.ledger import models as rows
 from agentsite.rendering import transcript
@@ -27,6 +28,8 @@ def inbox(request: HttpRequest) -> HttpResponse:
     if session := re.fullmatch(r"[0-9]{1,18}", request.GET.get("session", "")):
         matching = matching.filter(session=int(session[0]))
     ids = matching.order_by("created_at", "pk").values_list("pk", flat=True)
+    if "more" in request.GET:
+        return _more(request, ids)
     shown = Paginator(ids, PAGE_SIZE).get_page(request.GET.get("page"))
     groups = requests.waiting().values(*chosen).annotate(Count("pk"))
     choices = {name: sorted({chosen[name], *(group[name] for group in groups)} - {""}) for name in chosen}
@@ -41,6 +44,19 @@ def inbox(request: HttpRequest) -> HttpResponse:
         "next": request.get_full_path(),
     }
     return page(request, "console/approvals/inbox.html", context)
+
+
+def _more(request: HttpRequest, ids: "QuerySet[rows.Approval, str]") -> HttpResponse:
+    """The requests to append to an open inbox, so that it lists a full page of undecided ones."""
+    query = request.GET.copy()
+    listed = [clean_text(pk) for pk in query.pop("listed", [])[:PAGE_SIZE]]
+    del query["more"]
+    unlisted = list(ids.exclude(pk__in=listed)[: PAGE_SIZE - len(listed)])
+    context = {
+        "items": requests.load(actor(request), unlisted),
+        "next": f"{request.path}?{query.urlencode()}",
+    }
+    return render(request, "console/approvals/listed.html", context)
 
 
 @require_safe
@@ -58,4 +74,5 @@ def leading_up_to(approval: rows.Approval) -> SafeString:
         return SafeString()
     earlier = rows.Event.objects.filter(session=approval.session_id, created_at__lte=approval.created_at)
     last = earlier.order_by("-seq").values_list("seq", flat=True).first() or 0
-    return transcript.render(log.read(approval.session_id, after=last - CONVERSATION_EVENTS, through=last))
+    events = log.read(approval.session_id, after=last - CONVERSATION_EVENTS, through=last)
+    return transcript.render(events, calls=answered_calls(approval.session_id, events))

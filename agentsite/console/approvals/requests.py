@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import dropwhile
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -14,6 +15,8 @@ from django.utils.translation import gettext as _
 from agentsite.ledger import models as rows
 from agentsite.ledger.models.approvals import ApprovalQuerySet
 from agentsite.rendering.cards import readable_pairs
+from agentsite.turns import actions
+from runtime.calls import ToolCall
 
 MESSAGE_CHARS = 300
 
@@ -28,7 +31,23 @@ class Request:
     approval: rows.Approval
     decidable: bool  # by the visitor, as far as its policy goes
     message: str  # the last one before it was asked
-    late_result: Any
+    review: actions.Review
+
+    @property
+    def call(self) -> ToolCall | None:
+        return self.review.call.parsed if self.review.call else None
+
+    @property
+    def late_result(self) -> Any:
+        return self.review.call.late_result if self.review.call else None
+
+    @property
+    def cause(self) -> str:
+        """The exception that its call's traceback ends with."""
+        lines = self.call.traceback.splitlines() if self.call else []
+        frames = [number for number, line in enumerate(lines) if line.startswith('  File "')]
+        after_frames = lines[frames[-1] :] if frames else lines
+        return "\n".join(dropwhile(lambda line: line.startswith("  "), after_frames))
 
     @property
     def is_open(self) -> bool:
@@ -60,13 +79,10 @@ def load(visitor: User, ids: Sequence[str]) -> list[Request]:
     messages = rows.Event.objects.filter(
         session=OuterRef("session"), kind="message", created_at__lte=OuterRef("created_at")
     )
-    call = rows.ToolCall.objects.filter(session=OuterRef("session"), call_id=OuterRef("call_id"))
     found: QuerySet[Any] = rows.Approval.objects.filter(pk__in=ids).annotate(
         decidable=Exists(rows.Approval.objects.decidable_by(visitor).filter(pk__in=ids, pk=OuterRef("pk"))),
         message=Left(Subquery(messages.order_by("-seq").values("text")[:1]), MESSAGE_CHARS + 1),
-        late_result=Subquery(call.values("late_result")),
     )
-    return [
-        Request(row, row.decidable, row.message or "", row.late_result)
-        for row in found.order_by("created_at", "pk")
-    ]
+    approvals = list(found.order_by("created_at", "pk"))
+    reviews = actions.review(approvals)
+    return [Request(row, row.decidable, row.message or "", reviews[row.pk]) for row in approvals]

@@ -27,6 +27,7 @@ COLUMNS = {
     "decided_at": "decided_at",
     "reason": "reason",
     "result": "result",
+    "outcome": "outcome",
 }
 
 

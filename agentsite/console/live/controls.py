@@ -33,7 +33,7 @@ def control(request: HttpRequest, pk: int) -> HttpResponse:
         response = render(request, "console/live/outcome.html", {"refusal": refusal}, status=refusal.status)
     else:
         log_control(request, session, done)
-        context = {"done": done, "sent": request.POST["do"] == "preempt"}
+        context = {"session": session, "done": done, "sent": request.POST["do"] == "preempt"}
         response = render(request, "console/live/outcome.html", context)
     return trigger_client_event(response, "changed")
 
@@ -42,6 +42,7 @@ def _do(request: HttpRequest, pk: int) -> str:
     """Returns what was done, in words."""
     operator, form = actor(request), request.POST
     seen_turn = form.get("turn") or None  # so that a click meant for one turn never ends the next
+    seen_version = form.get("seen_version")
     match form.get("do"):
         case "stop" | "stop_safely" as how:
             now = how == "stop"
@@ -51,13 +52,13 @@ def _do(request: HttpRequest, pk: int) -> str:
                 raise actions.Conflict(_("That turn has ended already."))
             return _("Stopped the turn.") if now else _("Asked the turn to stop at a safe point.")
         case "pause":
-            actions.pause(operator, pk, as_operator=True)
+            actions.pause(operator, pk, seen_version=seen_version, as_operator=True)
             return _("Paused the session.")
         case "resume":
-            actions.resume(operator, pk, as_operator=True)
+            actions.resume(operator, pk, seen_version=seen_version, as_operator=True)
             return _("Resumed the session.")
         case "retry":
-            actions.retry(operator, pk, as_operator=True)
+            actions.retry(operator, pk, seen_version=seen_version, as_operator=True)
             return _("Retried the failed turn.")
         case "preempt":
             text, key = normalize_newlines(form.get("text", "")), form.get("key")

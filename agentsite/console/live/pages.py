@@ -1,16 +1,16 @@
 """The list of live turns, one session as it happens, and the switch that pauses an app."""
 
-from django.contrib import messages
 from django.core.paginator import Paginator
 from django.db.models import Case, Q, When
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import get_object_or_404
+from django.urls import reverse
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST, require_safe
 
 from agentsite.catalog.models import App
 from agentsite.console.live import work
-from agentsite.console.pages import page
+from agentsite.console.pages import Done, carry_out, page
 from agentsite.console.permissions import actor, log_control, operators_only
 from agentsite.console.sessions.pages import session_or_404, show
 from agentsite.turns import actions
@@ -45,8 +45,11 @@ def watch(request: HttpRequest, pk: int) -> HttpResponse:
 @operators_only
 def pause_app(request: HttpRequest, pk: int) -> HttpResponse:
     app, paused = get_object_or_404(App, pk=pk), "resume" not in request.POST
-    actions.set_app_paused(actor(request), app, paused)
-    done = _("Paused the app.") if paused else _("Resumed the app.")
-    log_control(request, app, done)
-    messages.success(request, f"{app.title}: {done}")
-    return redirect("admin:console_live")
+
+    def act() -> Done:
+        actions.set_app_paused(actor(request), app, paused)
+        done = _("Paused the app.") if paused else _("Resumed the app.")
+        log_control(request, app, done)
+        return Done(f"{app.title}: {done}", reverse("admin:console_live"))
+
+    return carry_out(request, act)

@@ -11,7 +11,7 @@ from agentsite.console.sessions.pages import Links
 from agentsite.ledger import locking
 from agentsite.ledger import models as rows
 from agentsite.rendering import swaps, transcript
-from agentsite.rendering.cards import Card
+from agentsite.rendering.open_cards import OpenCards
 from agentsite.rendering.sockets import SIGNED_OUT, Closing, SessionSocket
 from agentsite.turns.live.subscription import Piece
 from agentsite.turns.status import status_of
@@ -42,7 +42,7 @@ class Watch:
         self._links = Links(session)
         self._speaker: transcript.Speaker | None = None
         self._drafts: set[str] = set()
-        self._unanswered: set[str] = set()  # ids of calls
+        self._open_cards = OpenCards(self._links)
         self._state = ""
 
     async def add(self, piece: Piece) -> str:
@@ -62,32 +62,21 @@ class Watch:
     def advance(self, events: list[Event]) -> str:
         is_first = not self._state
         cleared = swaps.fill("entries", "") + swaps.fill("drafts", "") if is_first else ""
-        ids = self._unanswered | {call.id for event in events for call in event.function_calls}
+        ids = [*self._open_cards.call_ids, *(call.id for event in events for call in event.function_calls)]
         calls = {row.call_id: row.parsed for row in self._session.calls.filter(call_id__in=ids)}
         with translation.override(self._language):
             shown = [swap for event in events for swap in self._show(event, calls)]
-            waiting = [_status(Card(id=call_id, row=calls.get(call_id))) for call_id in self._unanswered]
-            return "".join([cleared, *shown, *waiting, self._changed_state()])
+            return "".join([cleared, *shown, *self._open_cards.refresh(calls), self._changed_state()])
 
     def _show(self, event: Event, calls: Mapping[str, ToolCall]) -> Iterator[str]:
         yield self.drop(event.id)
         for entry in transcript.entries([event], calls=calls, links=self._links, after=self._speaker):
             self._speaker = transcript.speaker_of(event)
-            self._unanswered |= {card.id for card in entry.cards}
+            self._open_cards.add(entry.cards)
             yield swaps.append("entries", render_to_string("transcript/entry.html", {"entry": entry}))
-        for response in event.function_responses:
-            if response.id in self._unanswered:
-                self._unanswered.remove(response.id)
-                url = self._links.result(event.seq, response.id)
-                card = Card(id=response.id, row=calls.get(response.id), response=response, result_url=url)
-                result = render_to_string("transcript/card_result.html", {"card": card})
-                yield _status(card) + swaps.fill(f"result-{card.id}", result)
+        yield from self._open_cards.close(event, calls)
 
     def _changed_state(self) -> str:
         context = {"status": status_of(self._session.pk), "operates": self._operates}
         before, self._state = self._state, render_to_string("console/live/state.html", context)
         return "" if self._state == before else swaps.fill("session-state", self._state)
-
-
-def _status(card: Card) -> str:
-    return swaps.fill(f"status-{card.id}", render_to_string("transcript/card_status.html", {"card": card}))

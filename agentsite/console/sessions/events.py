@@ -28,7 +28,7 @@ class Call:
     name: str
     card: Card
     waits: list[rows.Approval]
-    ran_with: Excerpt | None  # if not with the arguments that the model wrote
+    ran_with: Excerpt | None  # if validation or a hook changed the arguments that the model wrote
     late_result: Excerpt | None
 
 
@@ -69,12 +69,13 @@ def _calls(session: rows.Session, event: Event, whole: str) -> Iterator[Call]:
             continue
         row = stored.get(part.id)
         card = Card(id=part.id, row=row.parsed if row else None, arguments_url=whole, result_url=whole)
+        card.edited_arguments_url = url("export", session.pk)
         ran_with = None
         if isinstance(part, FunctionResponse):
             card.response = part
         else:
             card.call = part
-            if row and row.parsed.attempts and row.parsed.args != part.args:
+            if row and row.parsed.attempts and not card.is_edited and row.parsed.args != part.args:
                 ran_with = Excerpt(as_text(row.parsed.args), url("export", session.pk))
         late = (
             Excerpt(as_text(row.late_result), url("export", session.pk)) if row and row.late_result else None

@@ -1,6 +1,6 @@
 """What the pages of one session share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
@@ -10,6 +10,7 @@ from django.urls import reverse
 from agentsite.console.pages import page
 from agentsite.ledger import models as rows
 from agentsite.rendering import transcript
+from runtime.calls import ToolCall
 from runtime.events import Event
 from runtime.parts import FunctionCall, FunctionResponse
 
@@ -39,6 +40,14 @@ def calls_in(session: rows.Session, events: Iterable[Event]) -> dict[str, rows.T
     return {row.call_id: row for row in session.calls.filter(call_id__in=ids)}
 
 
+def answered_calls(session_id: int, events: Sequence[Event]) -> dict[str, ToolCall]:
+    """For a view of the past. The rows of other calls would tell what was not yet known at the last event."""
+    answered = {response.id for event in events for response in event.function_responses}
+    made = [call.id for event in events for call in event.function_calls]
+    stored = rows.ToolCall.objects.filter(session=session_id, call_id__in=made)
+    return {row.call_id: row.parsed for row in stored if row.call_id in answered}
+
+
 class Links(transcript.Links):
     def __init__(self, session: rows.Session) -> None:
         self._pk = session.pk
@@ -48,6 +57,9 @@ class Links(transcript.Links):
 
     def arguments(self, seq: int, call_id: str) -> str:
         return url("event_json", self._pk, seq)
+
+    def edited_arguments(self, seq: int, call_id: str) -> str:
+        return url("export", self._pk)
 
     def result(self, seq: int, call_id: str) -> str:
         return url("event_json", self._pk, seq)

@@ -6,7 +6,7 @@ from typing import Any
 from django import forms
 from django.http import HttpRequest, HttpResponse
 
-from agentsite.console.sessions.pages import Links, session_or_404, show, url
+from agentsite.console.sessions.pages import Links, answered_calls, session_or_404, show, url
 from agentsite.ledger import models as rows
 from agentsite.rendering import transcript
 from agentsite.rendering.cards import Excerpt, as_text
@@ -24,6 +24,7 @@ def replay(request: HttpRequest, pk: int) -> HttpResponse:
     session, position = session_or_404(pk), Position(request.GET)
     at = min(max(position.cleaned_data["at"] if position.is_valid() else 1, 1), session.last_seq)
     shown = list(session.events.filter(seq__gt=at - SHOWN_EVENTS, seq__lte=at).order_by("seq"))
+    events = [row.parsed for row in shown]
     changed = shown[-1].parsed.actions.state_delta if shown else {}
     state = _state_at(session, at)
     keys = sorted(state, key=lambda key: key not in changed)[:SHOWN_KEYS]
@@ -35,8 +36,7 @@ def replay(request: HttpRequest, pk: int) -> HttpResponse:
         at=at,
         row=shown[-1] if shown else None,
         earlier=max(at - SHOWN_EVENTS, 0),
-        # No call rows: they tell how a call ended, which at this event may not be known yet.
-        transcript=transcript.render([row.parsed for row in shown], links=Links(session)),
+        transcript=transcript.render(events, calls=answered_calls(pk, events), links=Links(session)),
         state=[(key, Excerpt(as_text(state[key]), url("export", pk)), key in changed) for key in keys],
         more_keys=len(state) - len(keys),
     )

@@ -12,6 +12,7 @@ from django.views.decorators.http import require_POST
 from pydantic import TypeAdapter
 
 from agentsite.catalog.models import LanguageModel
+from agentsite.console.pages import Done, carry_out
 from agentsite.console.permissions import actor, log_control, operators_only
 from agentsite.console.sessions.pages import session_or_404, show, url
 from agentsite.ledger import models as rows
@@ -86,7 +87,9 @@ def stop(request: HttpRequest, pk: int, rerun_id: int) -> HttpResponse:
     except actions.Refused as refusal:
         messages.error(request, str(refusal))
     else:
-        log_control(request, session, _("Stopped re-run %(number)d.") % {"number": rerun.pk})
+        done = _("Stopped re-run %(number)d.") % {"number": rerun.pk}
+        log_control(request, session, done)
+        messages.success(request, done)
     return redirect(url("rerun", pk, rerun.pk))
 
 
@@ -95,13 +98,18 @@ def _start(request: HttpRequest, session: rows.Session) -> HttpResponse:
     form = RerunForm(request.POST, label_suffix="")
     if not form.is_valid():
         return _list(request, session, form, status=400)
-    try:
+
+    def act() -> Done:
         rerun = actions.start_rerun(actor(request), session.pk, **form.cleaned_data)
+        done = _("Started re-run %(number)d.") % {"number": rerun.pk}
+        log_control(request, session, done)
+        return Done(f"{session.public_id}: {done}", url("rerun", session.pk, rerun.pk))
+
+    try:
+        return carry_out(request, act)
     except actions.Refused as refusal:
         form.add_error(None, str(refusal))
         return _list(request, session, form, status=refusal.status)
-    log_control(request, session, _("Started re-run %(number)d.") % {"number": rerun.pk})
-    return redirect(url("rerun", session.pk, rerun.pk))
 
 
 def _list(request: HttpRequest, session: rows.Session, form: RerunForm, **response: Any) -> HttpResponse:

@@ -15,6 +15,7 @@ from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
+from agentsite.console.pages import Done, carry_out
 from agentsite.console.permissions import actor, log_control, operators_only
 from agentsite.console.sessions.pages import calls_in, session_or_404, show, url
 from agentsite.console.sessions.waterfall import Bar, waterfall
@@ -106,14 +107,18 @@ def place_of(session: rows.Session, seq: int | None) -> str:
 @operators_only
 def fork(request: HttpRequest, pk: int) -> HttpResponse:
     session, before = session_or_404(pk), request.POST.get("before") or None
-    try:
+
+    def act() -> Done:
         copy = actions.fork(actor(request), pk, before, as_operator=True)
+        log_control(request, session, _("Forked as session %(id)s.") % {"id": copy.public_id})
+        text = _("This fork of session %(id)s is yours. Go on with it in the chat; its tools run for real.")
+        return Done(text % {"id": session.public_id}, url("change", copy.pk))
+
+    try:
+        return carry_out(request, act)
     except actions.Refused as refusal:
         messages.error(request, str(refusal))
         return redirect(url("change", pk))
-    log_control(request, session, _("Forked as session %(id)s.") % {"id": copy.public_id})
-    messages.success(request, _("This fork is yours. Go on with it in the chat; its tools run for real."))
-    return redirect(url("change", copy.pk))
 
 
 def _sections(session: rows.Session, events: Sequence[rows.Event], *, with_bars: bool) -> list[Section]:
@@ -163,7 +168,9 @@ def _lines(row: rows.Event, calls: Mapping[str, rows.ToolCall]) -> Iterator[Line
     elif event.custom_output is not None:
         yield line(event.custom_output)
     for call in event.function_calls:
-        if call.raw_args is None:
+        if (stored := calls.get(call.id)) and stored.parsed.edits:
+            yield line(stored.parsed.args, call.name, _("Edited"), "warning")
+        elif call.raw_args is None:
             yield line(call.args, call.name)
         else:
             yield line(call.raw_args, call.name, _("Not JSON"), "error")

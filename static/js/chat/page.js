@@ -27,17 +27,6 @@ for (const failure of ["htmx:responseError", "htmx:sendError"]) {
   });
 }
 
-// By a double click's second half, Send may have become Stop, or the next request's Approve moved into place.
-document.addEventListener(
-  "click",
-  (event) => {
-    if (event.detail < 2 || !event.target.closest("button")) return;
-    event.preventDefault();
-    event.stopPropagation();
-  },
-  { capture: true },
-);
-
 // A dialog opens when a reply fills it, and closes when its form has been carried out.
 
 htmx.on("htmx:afterSwap", ({ target }) => {

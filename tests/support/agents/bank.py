@@ -7,7 +7,7 @@ import time
 
 from django.conf import settings
 
-from runtime import Approval, LlmAgent, ToolContext, tool
+from runtime import Approval, LlmAgent, ToolContext, ToolError, tool
 
 
 def note(tool_name, **args):
@@ -35,6 +35,19 @@ def write(label: str) -> str:
     """Change something, with no approval."""
     note("write", label=label)
     return f"wrote {label}"
+
+
+@tool(approval=True)
+def risky_pay(ending: str) -> str:
+    """Pay, and end as told: "declined", "lost" until "mended" is opened, or else at that gate."""
+    if ending == "declined":
+        raise ToolError("The card was declined.")
+    note("risky_pay", ending=ending)
+    if ending == "lost" and not is_open("mended"):
+        raise ConnectionError("The reply was lost.")
+    while ending != "lost" and not is_open(ending):
+        time.sleep(0.02)
+    return "paid"
 
 
 @tool(effect="read")
@@ -106,6 +119,6 @@ root_agent = LlmAgent(
         payment("group_pay", Approval(group="Finance")),
         payment("checked_pay", Approval(allow_self=False)),
         payment("urgent_pay", Approval(expires_in=1)),
-        *(write, look, slow_write, slow_upsert, slow_look, ask, order, keep, make_file),
+        *(write, look, slow_write, slow_upsert, slow_look, ask, order, keep, make_file, risky_pay),
     ],
 )

@@ -1,0 +1,18 @@
+from django.utils.translation import gettext as _
+
+from agentsite.ledger import models as rows
+from agentsite.rendering.cards import in_one_line
+
+
+def decision_label(approval: rows.Approval) -> str:
+    return approval.get_status_display() if approval.edited_args is None else _("Approved with an edit")
+
+
+def confirmation(approval: rows.Approval) -> str:
+    """Says what was decided, and of which request."""
+    words = [
+        f"{approval.tool or approval.get_kind_display()}: {decision_label(approval)}",
+        in_one_line(approval.final_args),
+        _("asked by %(user)s") % {"user": approval.username},
+    ]
+    return " · ".join(filter(None, words))
