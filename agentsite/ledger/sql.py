@@ -36,7 +36,7 @@ else:
     _IN_IDS = "IN (SELECT value FROM json_each(%(ids)s))"
     _SINCE_CHANGED = "CAST((julianday(%(now)s) - julianday(changed_at)) * 86400e6 AS INTEGER)"
 
-_FIELDS = {
+_FIELDS: dict[type[models.Model], list[Any]] = {
     model: [field for field in model._meta.get_fields() if field.concrete and not field.many_to_many]
     for model in (Session, App, User)
 }
@@ -48,6 +48,7 @@ def _columns(model: type[models.Model], alias: str) -> str:
 
 # Sessions. Each SELECT takes a lock clause after it.
 
+# The last two columns say what `Budget.objects.covering` and `catalog.access.open_to` do. Tests compare them.
 _SESSION = f"""
     SELECT {_columns(Session, "s")}, {_columns(App, "a")}, {_columns(User, "u")}, {NOW},
         EXISTS (
@@ -55,7 +56,7 @@ _SESSION = f"""
             WHERE (app_id IS NULL OR app_id = a.id) AND (user_id IS NULL OR user_id = u.id)
         ),
         a.enabled AND a.error = '' AND u.is_active AND (
-            NOT EXISTS (SELECT 1 FROM catalog_app_groups WHERE app_id = a.id)
+            (NOT a.lost_groups AND NOT EXISTS (SELECT 1 FROM catalog_app_groups WHERE app_id = a.id))
             OR EXISTS (
                 SELECT 1 FROM catalog_app_groups JOIN auth_user_groups USING (group_id)
                 WHERE app_id = a.id AND user_id = u.id
@@ -215,9 +216,8 @@ def moment(value: datetime | str) -> datetime:
 def _loaded(field: Any, value: Any) -> Any:
     if isinstance(value, datetime):
         return moment(value)
-    if isinstance(field, JsonText | models.JSONField):
-        return field.from_db_value(value, None, connections[DEFAULT_DB_ALIAS])
-    return value
+    is_json = isinstance(field, JsonText | models.JSONField) and value is not None
+    return json.loads(value) if is_json else value
 
 
 def _adapted(params: dict[str, Any]) -> dict[str, Any]:
@@ -237,4 +237,4 @@ def _cursor() -> CursorWrapper:
     # Django's own cursor binds parameters in the client, so the server would plan each statement every time.
     database.ensure_connection()
     wrap = database.make_debug_cursor if database.queries_logged else database.make_cursor
-    return wrap(psycopg.Cursor(database.connection))
+    return wrap(psycopg.Cursor(database.connection))  # type: ignore[arg-type]

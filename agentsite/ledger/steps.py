@@ -1,6 +1,7 @@
-"""Writes one step of a turn. The caller holds the session's lock, so it all commits together."""
+"""Writes one step of a turn, and reads back where the turn stands."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from django.utils.text import Truncator
 
@@ -10,6 +11,7 @@ from runtime.checkpoint import Checkpoint
 from runtime.errors import CheckpointConflict, InboxChanged
 from runtime.events import Event
 from runtime.jsondata import digest, to_json
+from runtime.operations import Operation
 from runtime.parts import File
 from runtime.state import scope_of
 from runtime.stores.sessions import Step
@@ -18,6 +20,7 @@ TITLE_LENGTH = 60
 
 
 def write(session: rows.Session, step: Step, pricing: log.Pricing, batch: sql.Batch) -> list[rows.Event]:
+    """The caller holds the session's lock, so it all commits together."""
     checkpoint, first_seq = step.checkpoint, session.last_seq + 1
     check_revision(session, checkpoint)
     if step.starting and step.starting.approval_id:
@@ -69,6 +72,18 @@ def locks_shared_rows(step: Step, pricing: log.Pricing) -> bool:
     return charges or any(
         scope_of(key) != "session" for key in (*state.written_by(step), *step.expected_state)
     )
+
+
+def checkpoint_of(session: rows.Session) -> Checkpoint:
+    """It gets the session's current key, since the app or the user may have been renamed."""
+    [(body,)] = sql.select(sql.CHECKPOINT, id=session.checkpoint_id)
+    return replace(Checkpoint.from_json(body), session=session.key)
+
+
+def operations_of(session: rows.Session) -> list[Operation]:
+    """Those of its latest turn, in the order they were recorded."""
+    stored = session.operations.filter(turn_id=session.turn_id).order_by("pk")
+    return [Operation.from_json(body) for body in stored.values_list("body", flat=True)]
 
 
 def _save_turn(

@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 from django.utils.translation import gettext as _
 
-from agentsite.ledger import calls, checkpoints, inbox, locking, steps
+from agentsite.ledger import calls, inbox, locking, log, sql, steps
 from agentsite.ledger import models as rows
 from runtime.calls import ToolCall
 from runtime.inbox import Reply
@@ -50,8 +50,7 @@ def mark() -> Marked:
 
 def _mark_turn(session: rows.Session) -> int:
     """Make the turn's open calls unknown, in place of what they waited for. Returns how many."""
-    checkpoint = checkpoints.load(session.checkpoint_id, session.key)
-    assert checkpoint
+    checkpoint = steps.checkpoint_of(session)
     denied = set(session.approvals.filter(status=Status.DENIED).values_list("call_id", flat=True))
     suspects = {
         call.id: replace(call, status="unknown", settlement=None)
@@ -76,7 +75,9 @@ def _mark_turn(session: rows.Session) -> int:
         # A worker resumes it, and it then waits for the settlements.
         checkpoint.status, session.wake_at = "paused", session.now
     closed: dict[str, Closure] = dict.fromkeys(withdrawn, "withdrawn")
-    steps.write(session, Step(checkpoint=checkpoint, calls=list(suspects.values()), closed=closed))
+    step = Step(checkpoint=checkpoint, calls=list(suspects.values()), closed=closed)
+    with sql.Batch() as batch:
+        steps.write(session, step, log.FREE, batch)
     _explain(session, suspects)
     return len(suspects)
 

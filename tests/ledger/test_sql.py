@@ -3,11 +3,12 @@
 import itertools
 
 import pytest
-from django.contrib.auth.models import Group
+from django.contrib.auth.models import Group, User
 from django.db import OperationalError, connection
+from django.db.models import BooleanField
 from django.utils import timezone
 
-from agentsite.catalog.access import apps_for
+from agentsite.catalog.access import open_to
 from agentsite.catalog.models import App
 from agentsite.ledger import locking, sessions, sql
 from agentsite.ledger import models as rows
@@ -46,16 +47,16 @@ def test_only_its_owner_finds_it(session, owner, outsider):
 def test_usable_follows_the_catalog(session, owner):
     staff, others = Group.objects.create(name="staff"), Group.objects.create(name="others")
     owner.groups.add(staff)
+    flags = [field.name for field in App._meta.fields if isinstance(field, BooleanField)]  # any may matter
     seen = set()
-    for enabled, error, groups, active in itertools.product(
-        (True, False), ("", "broken"), ([], [others], [staff, others]), (True, False)
+    for error, groups, active, *values in itertools.product(
+        ("", "broken"), ([], [others], [staff, others]), *[(True, False)] * (len(flags) + 1)
     ):
-        App.objects.update(enabled=enabled, error=error)
         session.app.groups.set(groups)
-        owner.is_active = active
-        owner.save()
+        App.objects.update(error=error, **dict(zip(flags, values, strict=True)))
+        User.objects.update(is_active=active)
         seen.add(usable := locking.find(session.pk).usable)
-        assert usable == apps_for(owner).exists()
+        assert usable == open_to(owner.pk).exists()
     assert seen == {True, False}
 
 

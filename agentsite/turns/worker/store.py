@@ -7,7 +7,7 @@ from typing import Any
 
 from django.dispatch import Signal
 
-from agentsite.ledger import calls, locking, log, sql, state
+from agentsite.ledger import calls, locking, log, state, steps
 from agentsite.ledger import models as rows
 from agentsite.turns.live.publisher import Publisher
 from agentsite.turns.worker import leases
@@ -45,20 +45,9 @@ class Contents:
             state.whole_state(row),
             log.bodies(row.pk, after=len(cached.events), through=row.last_seq),
             calls.open_calls(row.pk) if row.checkpoint_id else [],
-            _checkpoint(row) if row.checkpoint_id else None,
-            _operations(row) if row.turn_status != "finished" else [],
+            steps.checkpoint_of(row) if row.checkpoint_id else None,
+            steps.operations_of(row) if row.turn_status != "finished" else [],
         )
-
-
-def _checkpoint(row: rows.Session) -> Checkpoint:
-    """It gets the session's current key, since its app or user may have been renamed."""
-    [(body,)] = sql.select(sql.CHECKPOINT, id=row.checkpoint_id)
-    return replace(Checkpoint.from_json(body), session=row.key)
-
-
-def _operations(row: rows.Session) -> list[Operation]:
-    stored = row.operations.filter(turn_id=row.turn_id).order_by("pk")
-    return [Operation.from_json(body) for body in stored.values_list("body", flat=True)]
 
 
 class _LoadedCheckpoint(CheckpointStore):
