@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache, partial
 from queue import SimpleQueue
 from threading import Thread
@@ -22,7 +22,7 @@ from django.db import (
 P = ParamSpec("P")
 T = TypeVar("T")
 
-#: The database is away, or ended our transaction. Trying again may work.
+#: The database is unreachable, or ended our transaction. Trying again may work.
 OUTAGES = (OperationalError, InterfaceError, InternalError)
 
 # Taking a connection from the pool costs as much as a short job, so a thread keeps it this long for the next.
@@ -48,6 +48,12 @@ def with_connection(job: Callable[[], T]) -> T:
         return job()
     finally:
         close_old_connections()
+
+
+def as_tool(job: Callable[[], T]) -> T:
+    """Run an app's sync code. It may be slow, so it must not keep a connection that turns and pages need."""
+    with getattr(connection, "sharing", nullcontext)():  # SQLite has no pool
+        return with_connection(job)
 
 
 @cache

@@ -1,0 +1,102 @@
+"""A deadline for every wait on the database, which holds even when the connection has gone silent.
+
+Neither the server's timeouts nor TCP keepalives help behind a proxy that has stopped forwarding. A slow query
+is not an outage, though, so a wait is extended for as long as the server, asked on a new connection, says
+that it is working on it.
+"""
+
+import logging
+import os
+import socket
+import threading
+import time
+from contextlib import suppress
+from functools import cache
+from typing import Any, Self
+
+import psycopg
+from django.conf import settings
+
+logger = logging.getLogger(__name__)
+
+TICK_SECONDS = 0.5
+MIN_DEADLINE_SECONDS = 4
+
+_WORKING = """
+    SELECT pid FROM pg_stat_activity
+    WHERE pid = ANY(%s) AND state = 'active' AND wait_event IS DISTINCT FROM 'ClientRead'
+"""
+
+
+class _Wait:
+    def __init__(self, connection: "DeadlineConnection") -> None:
+        self.connection = connection
+        self.ticks = 0  # not seconds, so a process that was suspended cuts no connection
+
+
+_waits: set[_Wait] = set()
+
+
+class DeadlineConnection(psycopg.Connection[Any]):
+    parameters: dict[str, Any]
+    backend_pid = 0
+
+    @classmethod
+    def connect(cls, conninfo: str = "", **parameters: Any) -> Self:
+        _start_monitor()
+        connection = super().connect(conninfo, **parameters)
+        connection.parameters = {"conninfo": conninfo, **parameters}
+        connection.backend_pid = connection.info.backend_pid
+        return connection
+
+    def wait(self, *args: Any, **kwargs: Any) -> Any:
+        """psycopg does all of a connection's I/O through this method."""
+        _waits.add(wait := _Wait(self))
+        try:
+            return super().wait(*args, **kwargs)
+        finally:
+            _waits.discard(wait)
+
+
+@cache
+def _start_monitor() -> None:
+    threading.Thread(target=_monitor, name="query-deadlines", daemon=True).start()
+
+
+def _monitor() -> None:
+    asking = threading.Thread()
+    while True:
+        time.sleep(TICK_SECONDS)
+        deadline = max(settings.AGENTSITE_LEASE_SECONDS / 3, MIN_DEADLINE_SECONDS) / TICK_SECONDS
+        slow = []
+        for wait in _waits.copy():
+            wait.ticks += 1
+            if wait.ticks > deadline:
+                _cut(wait)
+            elif wait.ticks > deadline / 3:
+                slow.append(wait)
+        if slow and not asking.is_alive():
+            asking = threading.Thread(target=_extend_if_working, args=[slow], daemon=True)
+            asking.start()
+
+
+def _extend_if_working(waits: list[_Wait]) -> None:
+    parameters: dict[str, Any] = waits[0].connection.parameters | {"connect_timeout": 2}
+    with suppress(psycopg.Error), DeadlineConnection.connect(**parameters) as other:
+        working = {pid for (pid,) in other.execute(_WORKING, [[w.connection.backend_pid for w in waits]])}
+        for wait in waits:
+            if wait.connection.backend_pid in working:
+                wait.ticks = 0
+
+
+def _cut(wait: _Wait) -> None:
+    """The waiting thread then gets an OperationalError, as for any lost connection."""
+    logger.warning(
+        "A database connection was silent for %.0f seconds, and is closed.", wait.ticks * TICK_SECONDS
+    )
+    _waits.discard(wait)
+    with (
+        suppress(OSError, psycopg.Error),
+        socket.socket(fileno=os.dup(wait.connection.fileno())) as duplicate,
+    ):
+        duplicate.shutdown(socket.SHUT_RDWR)
