@@ -22,8 +22,9 @@ def check_redis() -> None:
         return
     import redis  # the embedded size never loads it
 
+    options = {"socket_timeout": 5, "socket_connect_timeout": 5, **settings.REDIS_TLS}
     try:
-        with redis.Redis.from_url(settings.REDIS_URL, socket_timeout=5, socket_connect_timeout=5) as client:
+        with redis.Redis.from_url(settings.REDIS_ADDRESS, **options) as client:
             client.ping()
     except redis.RedisError as error:
         raise CommandError(f"Cannot reach Redis (REDIS_URL): {error}") from None

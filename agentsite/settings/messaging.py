@@ -1,8 +1,31 @@
-"""Celery, the channel layer and the cache. Their messages are only nudges, so sending gives up quickly."""
+"""Celery, the channel layer and the cache. Their messages are only wake-ups, so sending gives up quickly."""
 
 from typing import Any
+from urllib.parse import urlsplit
 
-from .size import AGENTSITE_EMBEDDED, REDIS_URL
+from django.core.exceptions import ImproperlyConfigured
+
+from .size import AGENTSITE_EMBEDDED, DATABASE_URL, REDIS_URL
+
+
+def _split_redis_url() -> tuple[str, int, dict[str, Any]]:
+    """The address, database number and TLS options. Each client would read the URL's query differently."""
+    from redis.connection import parse_url  # the embedded size never loads it
+
+    try:
+        given: dict[str, Any] = dict(parse_url(REDIS_URL))  # type: ignore[no-untyped-call]
+    except ValueError as error:
+        raise ImproperlyConfigured(f"REDIS_URL is not valid: {error}") from None
+    url, number = urlsplit(REDIS_URL), given.get("db", 0)
+    tls = {name: value for name, value in given.items() if name.startswith("ssl_")}
+    if url.scheme == "rediss":
+        verified = tls.setdefault("ssl_cert_reqs", "required").lower().removeprefix("cert_")
+        tls = {"ssl_check_hostname": verified != "none", **tls, "ssl_cert_reqs": verified}
+    elif tls:
+        raise ImproperlyConfigured(f"REDIS_URL sets {', '.join(tls)}, so it must start with rediss://.")
+    query = "&".join(pair for pair in url.query.split("&") if not pair.startswith(("ssl_", "db=")))
+    return f"{url.scheme}://{url.netloc}/{number}?{query}".removesuffix("?"), number, tls
+
 
 CHANNEL_LAYERS: dict[str, dict[str, Any]]
 CACHES: dict[str, dict[str, Any]]
@@ -25,20 +48,28 @@ if AGENTSITE_EMBEDDED:
     }
 else:
     _timeouts = {"socket_connect_timeout": 1, "socket_timeout": 2}
-    CELERY_BROKER_URL = REDIS_URL
+    REDIS_ADDRESS, _number, REDIS_TLS = _split_redis_url()
+    CELERY_BROKER_URL = REDIS_ADDRESS
+    CELERY_BROKER_USE_SSL = REDIS_TLS
     # A sweep makes up for a lost task, so Redis need not keep each one until it is acknowledged.
     CELERY_BROKER_TRANSPORT_OPTIONS = {**_timeouts, "max_retries": 0, "ack_emulation": False}
     CHANNEL_LAYERS = {
         "default": {
             "BACKEND": "agentsite.turns.live.redis_layer.BatchingLayer",
-            "CONFIG": {"hosts": [{"address": REDIS_URL, "socket_connect_timeout": 1}]},
+            "CONFIG": {
+                "url": REDIS_ADDRESS,
+                # Pub/sub ignores the database number. Nothing stored will do: a restored copy has it too.
+                "prefix": f"agentsite/{_number}{urlsplit(DATABASE_URL).path}/",
+                "socket_connect_timeout": 1,
+                **REDIS_TLS,
+            },
         }
     }
     CACHES = {
         "default": {
             "BACKEND": "agentsite.serving.cache.ResilientCache",
-            "LOCATION": REDIS_URL,
-            "OPTIONS": _timeouts,
+            "LOCATION": REDIS_ADDRESS,
+            "OPTIONS": _timeouts | REDIS_TLS,
         }
     }
 
