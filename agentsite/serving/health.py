@@ -11,10 +11,12 @@ from django.conf import settings
 from django.db import connection
 
 from agentsite.serving.startup import check_redis
+from agentsite.turns import watchdog
 
 logger = logging.getLogger(__name__)
 
-PATIENCE_SECONDS = 3
+TIMEOUT_SECONDS = 3
+MAX_STALL_SECONDS = 1
 
 
 class Probe:
@@ -27,7 +29,7 @@ class Probe:
 
     async def passes(self) -> bool:
         try:
-            await asyncio.wait_for(asyncio.wrap_future(self._thread.submit(self._check)), PATIENCE_SECONDS)
+            await asyncio.wait_for(asyncio.wrap_future(self._thread.submit(self._check)), TIMEOUT_SECONDS)
         except Exception as error:
             logger.warning("Not ready: %s: %s", self.name, str(error) or "no answer")
             return False
@@ -35,7 +37,7 @@ class Probe:
 
 
 def with_health_routes(application: Any) -> Any:
-    needed = [Probe("database", _check_database)]
+    needed = [Probe("database", _check_database), Probe("turns", _check_turns)]
     if not settings.AGENTSITE_EMBEDDED:
         needed.append(Probe("redis", check_redis))
     routes = {"/healthz": [], "/readyz": needed}
@@ -53,6 +55,11 @@ async def _report(probes: list[Probe], send: Any) -> None:
     headers = [(b"content-type", b"application/json"), (b"cache-control", b"no-store")]
     await send({"type": "http.response.start", "status": 503 if down else 200, "headers": headers})
     await send({"type": "http.response.body", "body": json.dumps({"ok": not down, "down": down}).encode()})
+
+
+def _check_turns() -> None:
+    if (seconds := watchdog.stalled_seconds()) > MAX_STALL_SECONDS:
+        raise TimeoutError(f"their event loop has been blocked for {seconds:.0f} seconds")
 
 
 def _check_database() -> None:

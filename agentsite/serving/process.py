@@ -1,5 +1,6 @@
-"""The main thread's part: start the roles, wait to be told to stop, and stop them in reverse."""
+"""The main thread's part: start the roles, run the turns' loop until a signal, and stop them in reverse."""
 
+import asyncio
 import gc
 import os
 import signal
@@ -10,6 +11,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from django.core.management import CommandError
 from django.db import connections
 
+from agentsite import lifecycle
+from agentsite.turns import loop
+
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 EXIT_SECONDS = 3
 
@@ -19,17 +23,23 @@ _threads: list[threading.Thread] = []
 @contextmanager
 def until_stopped() -> Iterator[ExitStack]:
     """Start roles on the stack given; the block then lasts until Ctrl-C or SIGTERM."""
+    loop.use_main_thread()
     for number in STOP_SIGNALS:
-        signal.signal(number, _interrupt)
-    with ExitStack() as roles, suppress(KeyboardInterrupt):
-        yield roles
-        connections.close_all()
-        _collect_less()
-        _wait_for(threading.Event())
-    # Python would wait for every pool thread, and one may be in a tool that never returns.
-    leaving = threading.Timer(EXIT_SECONDS, os._exit, [os.EX_OK])
-    leaving.daemon = True
-    leaving.start()
+        signal.signal(number, _request_stop)
+    roles, status = ExitStack(), 1
+    try:
+        with suppress(KeyboardInterrupt):
+            yield roles
+            connections.close_all()
+            _collect_less()
+            loop.wait_for(asyncio.to_thread(_wait_for, lifecycle.stop_requested))
+        status = os.EX_OK
+    finally:
+        loop.wait_for(asyncio.to_thread(roles.close))  # the turns need their loop to hand over
+        # Python would wait for every executor's threads, and one may be in a tool that never returns.
+        leaving = threading.Timer(EXIT_SECONDS, os._exit, [status])
+        leaving.daemon = True
+        leaving.start()
 
 
 def start_thread(name: str, run: Callable[[], object], ready: threading.Event) -> threading.Thread:
@@ -55,7 +65,9 @@ def _wait_for(event: threading.Event) -> None:
                 raise CommandError(f"The {thread.name} stopped unexpectedly.")
 
 
-def _interrupt(*_: object) -> None:
+def _request_stop(*_: object) -> None:
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_DFL)  # a second signal does not wait for the handover
-    raise KeyboardInterrupt
+    lifecycle.stop_requested.set()
+    if not loop.get().is_running():  # abort a slow start, but never some turn's code
+        raise KeyboardInterrupt

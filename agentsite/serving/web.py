@@ -48,9 +48,10 @@ def serving(listener: socket.socket) -> Iterator[str]:
         request_buffer_size=64 * 1024,
     )
     server.endpoints.clear()  # daphne insists on one, but would serve it without the body limit
+    lifecycle.web_starting.send(None, loop=daphne.twisted_loop)
     thread = start_thread("web server", server.run, running)
     try:
-        lifecycle.web_started.send(None, loop=daphne.twisted_loop, address=address)
+        lifecycle.web_started.send(None, address=address)
         yield address
     finally:
         lifecycle.web_stopping.send_robust(None)

@@ -6,5 +6,5 @@ from agentsite.turns.worker.process import this_worker
 
 @shared_task(name="agentsite.run_session")  # type: ignore[untyped-decorator]
 def run_session(session_id: int) -> None:
-    """A nudge. The database says whether there is work, so a lost or doubled task changes nothing."""
+    """Only a wake-up. The database says whether there is work, so a lost or repeated task is harmless."""
     loop.wait_for(this_worker.attend(session_id))

@@ -51,7 +51,7 @@ def no_worker(transactional_db, settings, monkeypatch):
 
     settings.AGENTSITE_SENDS_PER_MINUTE = settings.AGENTSITE_TURNS_PER_USER = 0
     settings.AGENTSITE_LEASE_SECONDS = 600
-    for module, notify in ((broadcast, "send"), (broadcast, "post"), (waking, "_notify")):
+    for module, notify in ((broadcast, "post"), (waking, "_notify")):
         monkeypatch.setattr(module, notify, lambda *_: None)
 
 

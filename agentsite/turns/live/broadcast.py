@@ -1,13 +1,19 @@
-"""This process's one channel on the channel layer. Its messages are only nudges, so nothing here raises."""
+"""This process's one channel on the channel layer. Messages are only notifications, so nothing here raises.
+
+The layer is used from one event loop: daphne's if the process has it, else the turns'.
+"""
 
 import asyncio
+import contextvars
 import logging
 from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from channels.layers import get_channel_layer
+from django.dispatch import receiver
 
+from agentsite import lifecycle
 from agentsite.turns import loop
 
 Message = dict[str, Any]
@@ -28,38 +34,62 @@ def worker_group(name: str) -> str:
     return f"worker.{name}"
 
 
-class _Line:
+class _Channel:
     def __init__(self) -> None:
+        self.web_loop: asyncio.AbstractEventLoop | None = None
         self._unsent: deque[Message] = deque(maxlen=MAX_UNSENT)
+        self._flush_due = False
         self._sending = False
-        self._listeners: dict[str, set[Listener]] = {}
+        self._listeners: dict[str, dict[Listener, asyncio.AbstractEventLoop]] = {}
         self._joined: set[str] = set()
-        self._channel: str | None = None
+        self._name: str | None = None
         self._membership = asyncio.Lock()
         self._failing = False
 
-    def send(self, group: str, message: Message) -> None:
-        """Messages leave in the order they were given."""
+    def post(self, group: str, message: Message) -> None:
+        """From any thread. Messages leave in the order they were given."""
         self._unsent.append({**message, "group": group})
+        if not self._flush_due:
+            self._flush_due = True
+            self._call(self._flush)
+
+    async def listen(self, group: str, listener: Listener) -> None:
+        """The listener is called on the caller's event loop."""
+        join = self._join(group, listener, asyncio.get_running_loop())
+        joining = contextvars.Context().run(asyncio.run_coroutine_threadsafe, join, self._loop)
+        await asyncio.shield(asyncio.wrap_future(joining))
+
+    def forget(self, group: str, listener: Listener) -> None:
+        self._call(lambda: loop.spawn(self._leave(group, listener)))
+
+    @property
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        return self.web_loop or loop.get()
+
+    def _call(self, function: Callable[[], object]) -> None:
+        self._loop.call_soon_threadsafe(function, context=contextvars.Context())
+
+    async def _join(self, group: str, listener: Listener, its_loop: asyncio.AbstractEventLoop) -> None:
+        self._listeners.setdefault(group, {})[listener] = its_loop
+        if not await self._attempt(self._align(group)):
+            loop.spawn(self._keep_trying(group))
+
+    async def _leave(self, group: str, listener: Listener) -> None:
+        self._listeners[group].pop(listener, None)
+        if not self._listeners[group]:
+            del self._listeners[group]
+            await self._attempt(self._align(group))
+
+    def _flush(self) -> None:
+        self._flush_due = False
         if not self._sending:
             self._sending = True
             loop.spawn(self._send_all())
 
-    async def listen(self, group: str, listener: Listener) -> None:
-        self._listeners.setdefault(group, set()).add(listener)
-        if not await self._attempt(self._align(group)):
-            loop.spawn(self._keep_trying(group))
-
-    def forget(self, group: str, listener: Listener) -> None:
-        self._listeners[group].discard(listener)
-        if not self._listeners[group]:
-            del self._listeners[group]
-            loop.spawn(self._attempt(self._align(group)))
-
     async def _send_all(self) -> None:
         try:
             while self._unsent:
-                batch, self._unsent = self._unsent, deque(maxlen=MAX_UNSENT)
+                batch = [self._unsent.popleft() for _ in range(len(self._unsent))]
                 if not await self._attempt(_publish([(message["group"], message) for message in batch])):
                     self._unsent.clear()  # by the time the layer is back, listeners have read the database
         finally:
@@ -69,14 +99,14 @@ class _Line:
         """Be in the group if anyone here listens to it, and else not."""
         layer = get_channel_layer()
         async with self._membership:
-            if self._channel is None:
-                self._channel = await layer.new_channel()
-                loop.spawn(self._receive(self._channel))
+            if self._name is None:
+                self._name = await layer.new_channel()
+                loop.spawn(self._receive(self._name))
             if group not in self._listeners:
                 self._joined.discard(group)
-                await layer.group_discard(group, self._channel)
+                await layer.group_discard(group, self._name)
             elif group not in self._joined:
-                await layer.group_add(group, self._channel)
+                await layer.group_add(group, self._name)
                 self._joined.add(group)
 
     async def _keep_trying(self, group: str) -> None:
@@ -86,9 +116,12 @@ class _Line:
     async def _receive(self, channel: str) -> None:
         while True:
             message = await get_channel_layer().receive(channel)
-            for listener in tuple(self._listeners.get(message["group"], ())):
+            for listener, its_loop in self._listeners.get(message["group"], {}).items():
                 try:
-                    listener(message)
+                    if its_loop is self._loop:
+                        listener(message)
+                    else:
+                        its_loop.call_soon_threadsafe(listener, message)
                 except Exception:
                     logger.exception("A listener to %s failed.", message["group"])
 
@@ -98,7 +131,9 @@ class _Line:
                 await operation
         except Exception as error:
             if not self._failing:
-                logger.warning("The channel layer is away (%r). Pages and turns follow the database.", error)
+                logger.warning(
+                    "The channel layer is unreachable (%r). Pages and turns follow the database.", error
+                )
             self._failing = True
         else:
             self._failing = False
@@ -114,11 +149,10 @@ async def _publish(messages: list[tuple[str, Message]]) -> None:
         await layer.group_send(group, message)
 
 
-# These three are for the process's loop.
-_line = _Line()
-send, listen, forget = _line.send, _line.listen, _line.forget
+_channel = _Channel()
+post, listen, forget = _channel.post, _channel.listen, _channel.forget
 
 
-def post(group: str, message: Message) -> None:
-    """`send`, from any thread."""
-    loop.call(send, group, message)
+@receiver(lifecycle.web_starting)
+def _use_web_loop(loop: asyncio.AbstractEventLoop, **kwargs: Any) -> None:
+    _channel.web_loop = loop

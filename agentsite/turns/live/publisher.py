@@ -67,7 +67,7 @@ class Publisher:
         self._drafts: dict[str, _Draft] = {}
 
     def send(self, kind: str, **fields: object) -> None:
-        broadcast.send(
+        broadcast.post(
             self._group, {"type": kind, "lease": self._lease, "last_seq": self._last_seq, **fields}
         )
 

@@ -223,7 +223,7 @@ class _Follower:
         self._lacks_pieces = self._turn.turn_status == "running" and bool(self._holder)
         if self._lacks_pieces and time.monotonic() - self._asked_at > POLL_SECONDS / 4:
             self._lacks_pieces, self._asked_at = False, time.monotonic()
-            broadcast.send(
+            broadcast.post(
                 broadcast.worker_group(self._holder), {"type": "drafts", "session": self.session_id}
             )
 

@@ -16,7 +16,7 @@ from agentsite.catalog import building, providers
 from agentsite.ledger import database
 from agentsite.ledger.export import export
 from agentsite.ledger.stores import DjangoArtifactStore
-from agentsite.turns import loop
+from agentsite.turns import loop, watchdog
 from agentsite.turns.models import Rerun
 from agentsite.turns.rerun.comparison import ComparedTurn, Pair, ReplayItem
 from agentsite.turns.rerun.recording import Recording, Unusable
@@ -40,7 +40,8 @@ async def run_next() -> bool:
     if (rerun := await database.run(_claim)) is None:
         return False
     done: list[ComparedTurn] = []
-    work = asyncio.create_task(_replay(rerun, done))
+    with watchdog.interruptible():
+        work = asyncio.create_task(_replay(rerun, done))
     try:
         while True:
             await asyncio.wait([work], timeout=min(SWEEP_SECONDS, settings.AGENTSITE_LEASE_SECONDS / 3))

@@ -8,16 +8,19 @@ import re
 import secrets
 import socket
 import threading
+import time
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from django.conf import settings
+from django.db.models.functions import Now
 from django.dispatch import receiver
 
 from agentsite import lifecycle, logs
 from agentsite.ledger import database
-from agentsite.turns import loop
+from agentsite.ledger import models as rows
+from agentsite.turns import loop, watchdog
 from agentsite.turns.live import broadcast
 from agentsite.turns.worker import leases
 from agentsite.turns.worker.inbox import Reading
@@ -46,9 +49,11 @@ class Worker:
         self._backlog = False
         self._room_made = asyncio.Event()
         self._serving = False
+        self._swept_at = 0.0
+        self._no_takeovers_until = 0.0
 
     async def start(self) -> None:
-        self._serving = True
+        self._serving, self._swept_at = True, time.monotonic()
         self._renewer.start()
         await broadcast.listen(broadcast.worker_group(self.name), self._hear)
         loop.spawn(self._sweep())
@@ -63,6 +68,17 @@ class Worker:
                 while self._wanted:
                     await asyncio.sleep(0.02)
         await asyncio.to_thread(self._renewer.stop)
+
+    def abandon(self, culprit: int | None) -> None:
+        """Give up every lease, without the event loop. The culprit's turn fails at its next claim."""
+        self._renewer.stop()
+        for session_id, held in dict(self._held).items():
+            held.lease.deadline = 0
+            if session_id == culprit:
+                ours = rows.Session.objects.filter(pk=session_id, lease_number=held.lease.number)
+                ours.update(takeovers=leases.MAX_TAKEOVERS, lease_until=Now())
+            else:
+                leases.hand_over(held.lease)
 
     async def attend(self, session_id: int) -> None:
         """Run the session if it is due and free. If this worker cannot now, a later sweep finds it."""
@@ -96,7 +112,10 @@ class Worker:
         if not self._serving:
             run.hand_over()
         try:
-            with logs.bind(app=held.key.app_name, session_id=held.key.session_id, turn_id=run.turn_label):
+            with (
+                logs.bind(app=held.key.app_name, session_id=held.key.session_id, turn_id=run.turn_label),
+                watchdog.interruptible(session_id),
+            ):
                 await run.finish()
             self._logs.put(held.inbox.row, held.log)
         finally:
@@ -106,11 +125,28 @@ class Worker:
                 self._room_made.set()
 
     def _claim(self, session_id: int) -> tuple[leases.Lease, Reading, CachedLog, Contents] | None:
+        if self._recovering() and self._held_elsewhere(session_id):
+            return None
         if (claimed := leases.claim(session_id, self.name, partial(self._admit_suspect, session_id))) is None:
             return None
         lease, row = claimed
         cached = self._logs.take(row)
         return lease, Reading.of(row), cached, Contents.of(row, cached)
+
+    def _recovering(self) -> bool:
+        """After a database outage every lease has run out. Their holders get a lease's time to renew."""
+        return self._cut_off() or time.monotonic() < self._no_takeovers_until
+
+    def _cut_off(self) -> bool:
+        return bool(time.monotonic() - self._swept_at > max(settings.AGENTSITE_LEASE_SECONDS / 2, 2))
+
+    def _note_sweep(self) -> None:
+        if self._cut_off():
+            self._no_takeovers_until = time.monotonic() + settings.AGENTSITE_LEASE_SECONDS
+        self._swept_at = time.monotonic()
+
+    def _held_elsewhere(self, session_id: int) -> bool:
+        return rows.Session.objects.filter(pk=session_id).exclude(lease_holder__in=["", self.name]).exists()
 
     def _admit_suspect(self, session_id: int) -> bool:
         """One at a time, so that a turn that kills its worker takes no other to the limit with it."""
@@ -130,6 +166,7 @@ class Worker:
             room = settings.AGENTSITE_TURNS_PER_WORKER - len(self._wanted)
             try:
                 due = await database.run(leases.due, room) if room > 0 else []
+                self._note_sweep()
             except database.OUTAGES:
                 due = []
             except Exception:
@@ -149,6 +186,11 @@ this_worker = Worker()
 @receiver(lifecycle.worker_started)
 def _start(**kwargs: Any) -> None:
     loop.wait_for(this_worker.start())
+
+
+@receiver(lifecycle.worker_stuck)
+def _abandon(session_id: int | None, **kwargs: Any) -> None:
+    this_worker.abandon(session_id)
 
 
 @receiver(lifecycle.worker_stopping)

@@ -12,14 +12,14 @@ from django.db import DatabaseError, connection
 from django.db.models.functions import Now
 
 from agentsite.ledger import models as rows
-from agentsite.turns import loop
+from agentsite.turns import loop, watchdog
 from agentsite.turns.models import HEARTBEAT, Worker
 from agentsite.turns.worker import leases
 from agentsite.turns.worker.store import LeasedSessionStore
 
 logger = logging.getLogger(__name__)
 
-TICK_SECONDS = 0.5  # also how late a stop is heard when its nudge was lost
+TICK_SECONDS = 0.5  # also how late a stop is heard when its notification was lost
 
 
 class LeaseRenewer(threading.Thread):
@@ -32,7 +32,8 @@ class LeaseRenewer(threading.Thread):
 
     def stop(self) -> None:
         self._stopping.set()
-        self.join(timeout=2)
+        if self.is_alive():
+            self.join(timeout=2)
 
     def run(self) -> None:
         failing = False
@@ -51,6 +52,8 @@ class LeaseRenewer(threading.Thread):
         connection.close()
 
     def _tick(self, held: dict[int, LeasedSessionStore]) -> None:
+        if watchdog.stalled_seconds() > 1.5 * watchdog.limit_seconds():
+            return  # interrupting has failed, so this worker is not running its turns
         if held:
             leases.renew(self._holder, held.keys())
             self._compare(held)

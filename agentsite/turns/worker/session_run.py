@@ -1,7 +1,7 @@
 """Runs a leased session's turns until nothing can run, and then lets go of it."""
 
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, TypeVar
@@ -16,6 +16,7 @@ from agentsite.turns.worker import leases
 from agentsite.turns.worker.store import LeasedSessionStore
 from runtime import Agent, AgentError, Callbacks, Plugin, Runner, TurnLoop, scheduler
 from runtime.plugins.attachments import Attachments
+from runtime.threads import ElasticThreadPool
 
 T = TypeVar("T")
 
@@ -27,12 +28,12 @@ class Crashing(AgentError):
     kind = "crash"
 
 
-class _ToolThreads(ThreadPoolExecutor):
+class _ToolThreads(ElasticThreadPool):
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        return super().submit(database.with_connection, partial(fn, *args, **kwargs))
+        return super().submit(database.as_tool, partial(fn, *args, **kwargs))
 
 
-_tool_threads = _ToolThreads(settings.AGENTSITE_TOOL_THREADS, thread_name_prefix="tool")
+_tool_threads = _ToolThreads(settings.AGENTSITE_TOOL_THREADS)
 
 
 class _TurnLabel:
@@ -90,7 +91,8 @@ class SessionRun:
             inbox.failure = error
         if store.takeovers > leases.MAX_TAKEOVERS:
             inbox.failure = Crashing(
-                f"This turn's worker died {store.takeovers} times in a row, so it was not taken up again."
+                f"This turn froze its worker, or its worker died {store.takeovers} times in a row, "
+                "so it was not taken up again."
             )
         if self._loop is None or app is not self._app:
             store.pricing = Pricing(app.model.name, app.prices) if app else Pricing()
@@ -103,7 +105,7 @@ class SessionRun:
         guard = Callbacks(before_model=self._look_at_budgets)
         runner = Runner(
             app_name=store.key.app_name,
-            agent=app.agent if app else Agent("agent"),  # it never runs: it only signs the failure
+            agent=app.agent if app else Agent("agent"),  # it never runs: it is the failure's author
             model=app.model if app else None,
             plugins=[guard, *site_plugins, *(app.plugins if app else ())],
             language=app.language if app else None,
