@@ -1,0 +1,54 @@
+"""The network to PostgreSQL stops carrying anything, and no connection is closed."""
+
+import pytest
+
+from tests.isolation.proxy import Proxy
+from tests.reliability.conversation import LEASE_SECONDS, Conversation
+from tests.support.bank import Effects
+from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.production_only
+
+EXPIRED = "SELECT count(*) FROM ledger_session WHERE lease_until < now() - %s * interval '1 second'"
+
+
+@pytest.fixture(scope="module")
+def proxy(postgres):
+    with Proxy(postgres.port) as proxy:
+        yield proxy
+
+
+@pytest.fixture(scope="module")
+def site(unruly_site, proxy):
+    with unruly_site(workers=2, start=False) as site:
+        site.env["DATABASE_URL"] = f"postgres://postgres@127.0.0.1:{proxy.port}/{site.database}"
+        yield site.start()
+
+
+def test_writes_that_finish_during_an_outage_longer_than_the_lease_keep_their_results(site, proxy):
+    effects, client = Effects(site.data_dir), site.client()
+    writes = [
+        Conversation(site, 'call slow_write {"gate": "g"} then call write {"label": "next"}', app="unruly")
+        for _ in range(6)
+    ]
+    wait_until(lambda: len(effects.runs()) == len(writes))
+
+    with proxy.silent():
+        effects.open("g")
+        assert client.get("/readyz").status_code == 503
+        wait_until(lambda: site.query(EXPIRED, LEASE_SECONDS) == [(len(writes),)], "the leases to run out")
+    wait_until(lambda: client.get("/readyz").status_code == 200)
+
+    for conversation in writes:
+        conversation.wait_for("idle")
+        assert conversation.statuses() == ["ok", "ok"]
+    assert len(effects.runs()) == 2 * len(writes)
+    writes[0].check_answers_hello()
+
+
+def test_a_slow_query_is_not_taken_for_silence(site):
+    slow = """
+        from django.db import connection
+        print(connection.cursor().execute("SELECT 7 FROM pg_sleep(6)").fetchone())
+    """
+    assert site.python(slow) == "(7,)"
