@@ -10,15 +10,16 @@ import logging
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
+from agentsite.ledger import database
 from agentsite.turns import watchdog
 
 T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
-# Tools share the default executor with DNS lookups, and a few hung ones would fill asyncio's own.
 DEFAULT_EXECUTOR_THREADS = 1024
 
 _loop: asyncio.AbstractEventLoop | None = None
@@ -73,10 +74,17 @@ def _reap(task: asyncio.Task[Any]) -> None:
         logger.error("A background task failed.", exc_info=error)
 
 
+class _DefaultExecutor(ThreadPoolExecutor):
+    """For `asyncio.to_thread`. Tools share it with DNS lookups, and a few hung ones would fill asyncio's."""
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        return super().submit(database.as_tool, partial(fn, *args, **kwargs))
+
+
 def _new_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     loop.set_task_factory(watchdog.create_task)
-    loop.set_default_executor(ThreadPoolExecutor(DEFAULT_EXECUTOR_THREADS, "asyncio"))
+    loop.set_default_executor(_DefaultExecutor(DEFAULT_EXECUTOR_THREADS, "asyncio"))
     return loop
 
 

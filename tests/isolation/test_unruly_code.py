@@ -81,13 +81,14 @@ def test_a_task_that_exits_ends_alone(site):
     assert place_of("the exiting line") in log_line(site, "tried to exit the process")
 
 
-def test_slow_tools_use_up_neither_the_threads_nor_the_connections(site, effects):
-    slow = [Conversation(site, 'call query_then_wait {"gate": "b"}') for _ in range(12)]
+@pytest.mark.parametrize("tool", ["query_then_wait", "query_on_thread"])
+def test_slow_tools_use_up_neither_the_threads_nor_the_connections(site, effects, tool):
+    slow = [Conversation(site, f'call {tool} {{"gate": "{tool}"}}') for _ in range(12)]
     wait_until(lambda: len(effects.runs()) == len(slow))
 
     other = Conversation(site, 'call write {"label": "x"}')
     other.wait_for("idle")
-    effects.open("b")
+    effects.open(tool)
 
     for each in (other, *slow):
         each.wait_for("idle")

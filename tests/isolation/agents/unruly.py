@@ -71,6 +71,12 @@ def query_then_wait(gate: str) -> str:
 
 
 @tool(effect="read")
+async def query_on_thread(gate: str) -> str:
+    """The same, through the event loop's default executor."""
+    return await asyncio.to_thread(query_then_wait.function, gate)
+
+
+@tool(effect="read")
 def wait_in_lock(gate: str) -> int:
     """Hold an advisory lock, and so a connection, until the gate is opened. Returns the locks then held."""
     with connection.cursor() as cursor:
@@ -88,6 +94,10 @@ async def block_on_request(ctx, request):
 
 root_agent = LlmAgent(
     "teller",
-    tools=[*bank.root_agent.tools, block, hog, freeze, leave, async_write, query_then_wait, wait_in_lock],
+    tools=[
+        *bank.root_agent.tools,
+        *(block, hog, freeze, leave, async_write),
+        *(query_then_wait, query_on_thread, wait_in_lock),
+    ],
     callbacks=Callbacks(before_model=block_on_request),
 )
