@@ -12,6 +12,12 @@ from agentsite.accounts.models import ApiToken
 PREFIX = "ags_"  # lets people and secret scanners tell what they have found
 MAX_TOKENS_PER_USER = 200
 
+# Plain SQL, because every API request runs it.
+_OWNER = """
+    SELECT u.* FROM auth_user u JOIN accounts_apitoken t ON t.user_id = u.id
+    WHERE t.digest = %s AND u.is_active
+"""
+
 
 def create_token(user: User, name: str) -> str:
     if ApiToken.objects.filter(user=user).count() >= MAX_TOKENS_PER_USER:
@@ -25,4 +31,4 @@ def create_token(user: User, name: str) -> str:
 
 def user_for_token(raw: str) -> User | None:
     """The active user who owns the token, in one query."""
-    return User.objects.filter(api_tokens__digest=digest(raw.strip()), is_active=True).first()
+    return next(iter(User.objects.raw(_OWNER, [digest(raw.strip())])), None)

@@ -19,7 +19,7 @@ def broken_app(monkeypatch):
 def killed_in_a_write(bank, user, monkeypatch):
     """A session whose worker committed nothing after `started`. No worker runs afterwards."""
 
-    def refuse(*_):
+    def refuse(*_, **__):
         raise leases.LeaseLost("killed")
 
     session = bank.session(user)

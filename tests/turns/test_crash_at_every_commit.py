@@ -73,8 +73,8 @@ async def test_the_promise_holds_after_a_crash_at_any_commit(host, side):
 async def test_a_commit_whose_reply_was_lost_is_not_made_twice(host, monkeypatch):
     write, seen = commits.write, set()
 
-    def lose_the_first_reply(group, *rest):
-        written, revision = write(group, *rest), group[0].step.checkpoint.revision
+    def lose_the_first_reply(group, **how):
+        written, revision = write(group, **how), group[0].step.checkpoint.revision
         if revision not in seen:
             seen.add(revision)
             raise OperationalError("server closed the connection unexpectedly")

@@ -15,6 +15,7 @@ from agentsite.ledger import models as rows
 from agentsite.turns import actions
 from agentsite.turns.worker import commits, leases
 from runtime import Actions, Event
+from runtime.calls import ToolCall
 from runtime.checkpoint import Checkpoint
 from runtime.errors import CheckpointConflict, StateChanged
 from runtime.operations import Failure, Operation
@@ -107,7 +108,7 @@ async def test_a_step_that_missed_a_patch_is_refused_and_can_be_committed_again(
 async def test_steps_that_arrive_together_share_a_transaction(new_store, monkeypatch):
     stores, write, sizes = [await new_store() for _ in range(5)], commits.write, []
     monkeypatch.setattr(
-        commits, "write", lambda group, *rest: sizes.append(len(group)) or write(group, *rest)
+        commits, "write", lambda group, **how: sizes.append(len(group)) or write(group, **how)
     )
     await asyncio.gather(*(commit(store, 1, Event.say(store.key.session_id)) for store in stores))
     assert sizes == [5]
@@ -168,6 +169,23 @@ async def test_a_commit_renews_a_lease_that_ran_out_but_was_not_taken(new_store)
     assert await database.run(leases.claim, store.lease.session_id, "other", lambda: True) is None
 
 
+async def test_a_tool_may_start_after_a_commit_that_outlasted_the_lease(new_store, monkeypatch):
+    store, write, stalls = await new_store(), commits.write, [True]
+
+    def stall_once(group, **how):
+        written = write(group, **how)
+        if stalls and stalls.pop():
+            rows.Session.objects.update(lease_until=Now() - timedelta(seconds=5))
+            store.lease.deadline = 0
+        return written
+
+    monkeypatch.setattr(commits, "write", stall_once)
+    call = ToolCall(id="c", invocation_id="t", tool="pay", args={}, agent_address="a", run_path=("a",))
+    await commit(store, 1, Event.say("paying"), calls=[call], starting=call)
+    store.ensure_owner()
+    assert await database.run(rows.Event.objects.count) == 1
+
+
 @pytest.mark.parametrize("ending", ["taken over", "handed over"])
 async def test_nothing_is_written_once_the_lease_is_gone(new_store, ending):
     store = await new_store()
@@ -183,9 +201,9 @@ async def test_nothing_is_written_once_the_lease_is_gone(new_store, ending):
 async def test_a_late_step_runs_the_same_statements_as_an_early_one(new_store, monkeypatch):
     store, write, statements = await new_store(), commits.write, []
 
-    def counted(*arguments):
+    def counted(group, **how):
         with CaptureQueriesContext(connection) as captured:
-            written = write(*arguments)
+            written = write(group, **how)
         statements.append(len(captured))
         return written
 

@@ -9,6 +9,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from django.db import transaction
 
@@ -36,21 +37,26 @@ class Commit:
     pricing: log.Pricing
     last_seq: int  # of the log, as far as the turn has read it
     inbox_version: int  # likewise
-    _attempt: Written | None = None
+    _attempt: Written | None = None  # the latest, which may or may not have been committed
 
     async def run(self) -> Written:
-        # A group never waits for a lock, so it cannot stall or deadlock behind another worker's.
+        # Waiting for a shared row would stall the whole group, and could deadlock with another worker's.
         written = None if steps.locks_shared_rows(self.step, self.pricing) else await _in_a_group(self)
-        written = written or (await leases.retry_on_outage(write, [self], False)).get(self)
-        if written is None:
-            raise SessionNotFound("There is no such session.")
+        written = written or await self._alone()
+        if self.step.starting and self.lease.ends_soon():
+            await self._alone()  # the commit was slow, and repeating it only renews the lease for the tool
         return written
+
+    async def _alone(self) -> Written:
+        if written := await leases.retry_on_outage(partial(write, [self], skip_locked=False)):
+            return written[self]
+        raise SessionNotFound("There is no such session.")
 
     def write(self, session: rows.Session, batch: sql.Batch) -> Written:
         self.lease.check(session)
         leases.renew_locked(session)
         if self._attempt and session.revision == self.step.checkpoint.revision:
-            return self._attempt  # it was committed, and only the database's reply was lost
+            return self._attempt  # it was committed already, and perhaps the database's reply was lost
         if self.step.guarded and session.inbox_version != self.inbox_version:
             raise InboxChanged
         patches = log.bodies(session.pk, after=self.last_seq, through=session.last_seq)
@@ -59,7 +65,7 @@ class Commit:
         return self._attempt
 
 
-def write(commits: Sequence[Commit], skip_locked: bool) -> dict[Commit, Written]:
+def write(commits: Sequence[Commit], *, skip_locked: bool) -> dict[Commit, Written]:
     """One transaction. It leaves out the commits whose session is gone, or was skipped."""
     asked_at = time.monotonic()
     with transaction.atomic(), sql.Batch() as batch:
@@ -92,7 +98,7 @@ async def _write_groups() -> None:
         group, _queue[:] = _queue[:MAX_GROUP], _queue[MAX_GROUP:]
         written: dict[Commit, Written] = {}
         with suppress(Exception):  # each is tried again alone, and the one at fault raises it then
-            written = await database.run(write, [commit for commit, _ in group], True)
+            written = await database.run(write, [commit for commit, _ in group], skip_locked=True)
         for commit, outcome in group:
             if not outcome.cancelled():
                 outcome.set_result(written.get(commit))

@@ -47,6 +47,9 @@ class Lease:
         if session.lease_number != self.number or session.lease_until is None:
             raise LeaseLost(f"Lease {self.number} was taken over.")
 
+    def ends_soon(self) -> bool:
+        return self.deadline - time.monotonic() < length().total_seconds() / 4
+
     def extend(self, deadline: float) -> None:
         """Commits and the renewer both report deadlines, and the older report may arrive last."""
         self.deadline = max(self.deadline, deadline)
