@@ -1,5 +1,6 @@
 """Redis or PostgreSQL goes away in the middle of a turn."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from signal import SIGKILL, SIGQUIT
 
@@ -7,7 +8,7 @@ import pytest
 import redis
 from django.db import connections
 
-from tests.reliability.conversation import DATABASE_THREADS, Conversation
+from tests.reliability.conversation import DATABASE_THREADS, LEASE_SECONDS, Conversation
 from tests.support.provider import Gate, stall
 from tests.support.waiting import wait_until
 
@@ -70,6 +71,24 @@ def test_turns_and_streams_go_on_after_postgresql_crashes(site, provider, effect
     assert streaming.texts() == ["say one two", "one two", "say queued", "queued"]
     assert (reading.texts()[-1], len(effects.runs("write"))) == ("Results: wrote a; passed g", 1)
     streaming.check_answers_hello()
+
+
+def test_a_write_that_finishes_in_an_outage_longer_than_its_lease_keeps_its_result(site, effects):
+    conversation = Conversation(site, 'call slow_write {"gate": "g"} then call write {"label": "next"}')
+    wait_until(lambda: effects.runs("slow_write"))
+    for other in set(site.workers) - {conversation.worker()}:
+        other.kill()  # it might take the session first
+
+    site.postgres.stop()
+    lease_over = time.monotonic() + LEASE_SECONDS + 1
+    effects.open("g")
+    wait_until(lambda: time.monotonic() > lease_over)
+    site.postgres.start()
+
+    leased = "SELECT lease_number, lease_holder FROM ledger_session WHERE id = %s"
+    wait_until(lambda: site.query(leased, conversation.pk)[0][1] == "")
+    assert conversation.statuses() == ["ok", "ok"]
+    assert (len(effects.runs()), site.query(leased, conversation.pk)) == (2, [(1, "")])
 
 
 def test_a_pool_full_of_dead_connections_fails_no_request(site):

@@ -93,7 +93,8 @@ class Approval(models.Model):
         verbose_name = _("approval")
         verbose_name_plural = _("approvals")
         indexes = [
-            models.Index(fields=["created_at"], condition=Q(status="pending"), name="approval_pending")
+            models.Index(fields=["created_at"], condition=Q(status="pending"), name="approval_pending"),
+            models.Index(fields=["session", "call_id"], name="approval_of_call"),
         ]
 
     def __str__(self) -> str:
