@@ -10,3 +10,4 @@ class ProjectConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("agentsite.celery")  # so that shared tasks are sent through our broker
+        import_module("agentsite.tool_results")

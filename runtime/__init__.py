@@ -7,7 +7,7 @@ from runtime.agents.loop import LoopAgent
 from runtime.agents.parallel import ParallelAgent
 from runtime.agents.sequential import SequentialAgent
 from runtime.cancel import CancelHandle
-from runtime.context import Context
+from runtime.context import Context, ToolContext
 from runtime.errors import AgentError, OutcomeUnknown, ToolError
 from runtime.events import Actions, Error, Event
 from runtime.interrupts import Approval, Decision, Interrupt, Settlement
@@ -18,7 +18,7 @@ from runtime.plugins.base import Callbacks, Plugin
 from runtime.prompt.language import set_language
 from runtime.runner import Runner
 from runtime.tools.agent_tool import AgentTool
-from runtime.tools.context import ToolContext
+from runtime.tools.base import Retry
 from runtime.tools.function import tool
 from runtime.turn_loop import TurnLoop
 
@@ -44,6 +44,7 @@ __all__ = [
     "OutcomeUnknown",
     "ParallelAgent",
     "Plugin",
+    "Retry",
     "Runner",
     "SequentialAgent",
     "Settlement",

@@ -1,21 +1,54 @@
-"""The row that every tool call has, from the model's request to its one result."""
+"""The row that every tool call has, from its request to its one result."""
 
-import copy
 import time
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, get_args
 
 from pydantic import TypeAdapter
 
-from runtime.events import Actions
-from runtime.interrupts import Settlement
+from runtime.events import Actions, Event
+from runtime.interrupts import ArgumentPath, Settlement
 from runtime.jsondata import coerce_json
 from runtime.parts import FunctionResponse, ResultStatus
+from runtime.prompt import texts
+from runtime.state import StateChange
 
 Effect = Literal["read", "idempotent", "write"]
-
-# pending → (waiting, for a person) → started → (detached, if long-running) → a result.
 CallStatus = Literal["pending", "waiting", "started", "detached"] | ResultStatus
+
+#: Every change of status that can happen. `ToolCall.move` is the only place that makes one.
+TRANSITIONS: dict[CallStatus, set[CallStatus]] = {
+    # It has not run. "ok" is a result from a before_tool hook, and "unknown" follows a restore from backup.
+    "pending": {"waiting", "started", "ok", "not_run", "unknown"},
+    "waiting": {"started", "ok", "not_run"},
+    # Its body may be running. It goes back to "pending" only when we know that the body never began.
+    "started": {"pending", "waiting", "detached", "ok", "error", "unknown"},
+    # A long-running tool has returned its ticket.
+    "detached": {"ok", "unknown"},
+    # A person settles it. "retry" sends it through its approvals again.
+    "unknown": {"waiting", "started", "ok", "not_run"},
+    # Its state changes collided with another's before its result was logged, and it is safe to repeat.
+    "ok": {"started"},
+    # An on_tool_error hook recovers with a result.
+    "error": {"ok"},
+    "not_run": {"ok"},
+}
+
+
+@dataclass(frozen=True, slots=True)
+class LateResult:
+    """How a call really ended, learned after its turn had stopped waiting for it."""
+
+    status: ResultStatus
+    result: Any
+    state: StateChange = field(default_factory=StateChange)
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(_LATE.dump_python(self, mode="json", exclude_defaults=True))
+
+    @staticmethod
+    def from_dict(stored: dict[str, Any]) -> "LateResult":
+        return _LATE.validate_python(stored)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -23,7 +56,7 @@ class ToolCall:
     id: str
     invocation_id: str
     tool: str
-    args: dict[str, Any]  # as the model wrote them until `schema` is set; validated and final after
+    args: dict[str, Any]  # as they were asked for until `schema` is set; checked and final after
     agent_address: str
     run_path: tuple[str, ...]
     branch: str = ""
@@ -32,6 +65,7 @@ class ToolCall:
     status: CallStatus = "pending"
     effect: Effect = "write"
     schema: str = ""  # digest of the schema that `args` passed
+    defaults: tuple[ArgumentPath, ...] | None = None  # see `Arguments`; None in format 1
     approval_id: str | None = None
     edits: int = 0  # how often an approver has replaced `args`
     attempts: int = 0
@@ -40,10 +74,11 @@ class ToolCall:
     settlement: Settlement | None = None
     traceback: str = ""  # of the exception that it failed with; for staff, never for the model or the user
 
-    # Held here only until the round's event is written.
+    # Kept here only until the log has them. An unknown call keeps `state` until it is settled.
     result: Any = None
     note: str = ""
     actions: Actions = field(default_factory=Actions)
+    state: StateChange = field(default_factory=StateChange)
     reported: bool = False
 
     @property
@@ -57,22 +92,97 @@ class ToolCall:
 
     @property
     def unsettled(self) -> bool:
-        """It may have changed the world, and nobody has said whether it did."""
+        """It may have taken effect, and nobody has said whether it did."""
         undecided = self.settlement is None or self.settlement.verdict == "retry"
         return self.status == "unknown" and self.effect != "read" and undecided
 
+    @property
+    def state_to_log(self) -> StateChange:
+        return self.state if self.status == "ok" else StateChange()
+
+    def move(self, status: CallStatus) -> None:
+        assert status == self.status or status in TRANSITIONS[self.status], (self.status, status)
+        self.status, self.finished_at = status, None
+
+    def start(self) -> None:
+        self.move("started")
+        self.attempts, self.started_at = self.attempts + 1, time.time()
+        self.settlement, self.state, self.traceback = None, StateChange(), ""
+
     def finish(self, status: ResultStatus, result: Any) -> None:
-        self.status, self.finished_at = status, time.time()
+        self.move(status)
+        self.finished_at = time.time()
         self.result = coerce_json(result if status == "ok" else {"error": result})
 
-    def response(self) -> FunctionResponse:
-        assert self.status in ("ok", "error", "not_run", "unknown")
-        edited_args = self.args if self.edits else None
-        return FunctionResponse(self.id, self.tool, self.result, self.status, self.note, edited_args)
+    def take_outcome(self, response: FunctionResponse, actions: Actions) -> None:
+        """End a started call with a result that is already in its logged form."""
+        if response.status == "not_run":
+            self.move("pending")
+        self.finish(response.status, None)
+        self.result, self.note = response.response, response.note
+        self.actions = self.actions.merged(actions)
 
-    def as_stored(self) -> "ToolCall":
-        """A copy to commit. Once the log holds its result, its row need not."""
-        return replace(self, result=None, note="", actions=Actions()) if self.reported else copy.copy(self)
+    def revert_to(self, earlier: "ToolCall") -> None:
+        """Undo what has happened since that copy was made. The body must not have run."""
+        for each in fields(self):
+            setattr(self, each.name, getattr(earlier, each.name))
+
+    def give_up(self, cause: str, language: str) -> None:
+        """End a call that has no result of its own with whatever is known of it."""
+        if self.apply_settlement(language):
+            return
+        if self.status in ("pending", "waiting"):
+            self.finish("not_run", texts.NOT_RUN(language, cause=cause).strip())
+        else:
+            self.finish("unknown", texts.INTERRUPTED(language, cause=cause))
+
+    def apply_settlement(self, language: str) -> bool:
+        """Give an unknown call the result that a person has confirmed. False if nobody has."""
+        if self.status != "unknown" or not self.settlement or self.settlement.verdict == "retry":
+            return False
+        if self.settlement.verdict == "happened":
+            self.add_note(texts.HAPPENED(language))
+            self.finish("ok", self.settlement.result)
+        else:
+            self.finish("not_run", texts.NOT_RUN(language, cause=texts.DID_NOT_HAPPEN(language)))
+        return True
+
+    def state_after(self, settlement: Settlement, late: LateResult | None) -> StateChange:
+        """The state changes that a settlement confirms: those it gives, or else those the tool reported."""
+        if settlement.verdict != "happened":
+            return StateChange()
+        if settlement.state_delta is not None:
+            return StateChange(settlement.state_delta)
+        return late.state if late else self.state
+
+    def add_note(self, note: str) -> None:
+        self.note = "\n".join(filter(None, [self.note, note]))
+
+    def response(self) -> FunctionResponse:
+        assert self.done and self.status in get_args(ResultStatus)
+        status: Any = self.status
+        edited_args = self.args if self.edits else None
+        return FunctionResponse(self.id, self.tool, self.result, status, self.note, edited_args)
+
+    def event(self, **content: Any) -> Event:
+        """An event of the agent that made this call."""
+        return Event(
+            invocation_id=self.invocation_id,
+            author=self.run_path[-1],
+            run_path=self.run_path,
+            branch=self.branch,
+            parent_call_id=self.parent_call_id,
+            **content,
+        )
+
+    def state_event(self, values: dict[str, Any]) -> Event:
+        """Logs state that this call changed, ahead of its result or after it."""
+        return self.event(actions=Actions(state_delta=dict(values)), call_id=self.id)
+
+    def as_reported(self) -> "ToolCall":
+        """The row to store once the log has its result."""
+        state = self.state if self.unsettled else StateChange()
+        return replace(self, reported=True, result=None, note="", actions=Actions(), state=state)
 
     def to_json(self) -> str:
         return _CALL.dump_json(self, exclude_defaults=True).decode()
@@ -83,11 +193,4 @@ class ToolCall:
 
 
 _CALL = TypeAdapter(ToolCall)
-
-
-@dataclass(frozen=True, slots=True)
-class LateResult:
-    """How a call really ended, learned after its turn had stopped listening."""
-
-    status: ResultStatus
-    result: Any
+_LATE = TypeAdapter(LateResult)

@@ -31,6 +31,7 @@ class Cancel:
 
 
 PREEMPT = Cancel("preempt", grace=WRITE_GRACE_SECONDS)
+ABANDON = Cancel("abandoned", grace=WRITE_GRACE_SECONDS)
 PAUSE = Cancel("pause", grace=WRITE_GRACE_SECONDS)
 
 
@@ -54,8 +55,8 @@ class CancelHandle:
         with self._lock:
             self._deliver(cancel)
 
-    def _connect(self, deliver: Callable[[Cancel], object]) -> list[Cancel]:
-        """Send later requests to `deliver`, and return those made before the turn began."""
+    def connect(self, deliver: Callable[[Cancel], object]) -> list[Cancel]:
+        """For the engine: send later requests to `deliver`, and return the earlier ones."""
         with self._lock:
             early, self._early, self._deliver = self._early, [], deliver
         return early

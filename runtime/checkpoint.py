@@ -1,4 +1,4 @@
-"""Where a turn stands: a position and private state for each address, and what it waits for."""
+"""What is still open in a turn: the operations that have begun and not ended, and what it waits for."""
 
 import json
 from dataclasses import dataclass, field, replace
@@ -7,10 +7,12 @@ from typing import Any, Literal, NamedTuple
 from pydantic import TypeAdapter
 
 from runtime.errors import ResumeError
-from runtime.events import Signal
+from runtime.events import ControlAction
+from runtime.inbox import Incoming
 from runtime.interrupts import Interrupt
+from runtime.operations import Operation
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 TurnStatus = Literal["running", "waiting", "paused", "failed", "finished"]
 
@@ -24,26 +26,22 @@ class SessionKey(NamedTuple):
         return f"session {self.session_id!r} of user {self.user_id!r} in app {self.app_name!r}"
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
-    interrupt: Interrupt
-    data: Any
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Frame:
-    """One address: an agent, such as `root/loop/critic`, or a call, such as `root/tool:call_1f…`."""
+    """An open operation, such as the agent run at the address `root/loop/critic`."""
 
-    agent: str | None = None
+    operation: Operation | None = None  # what was asked for, to compare on resume
+    agent: str | None = None  # set once the agent has begun
     state: Any = None  # private to the agent
+    epoch: int = 0  # how often the agent has asked for a new round of operations
+    question: int = 0  # the number of its latest own interrupt
     round: tuple[str, ...] = ()  # the calls whose results it has yet to log
-    answers: dict[str, Answer] = field(default_factory=dict)  # by slot
     forked_after: int | None = None  # the last event before its children went parallel
     last_answer: str | None = None  # the id of the last event with text, here or below
     finished: bool = False  # its own work is over; `signal` and `transfer_to` say what follows
-    signal: Signal | None = None
+    signal: ControlAction | None = None
     transfer_to: str | None = None
-    closed: bool = False  # the transfer and the after-agent hooks are over too
+    transfer_key: str = ""  # of that agent's run; kept here since a resume skips the finished body
 
 
 @dataclass(slots=True, kw_only=True)
@@ -59,18 +57,13 @@ class Checkpoint:
     values: dict[str, Any] = field(default_factory=dict)  # `temp:` state
     agent_values: dict[str, dict[str, Any]] = field(default_factory=dict)  # the same, for one agent
     model_calls: dict[str, int] = field(default_factory=dict)  # by agent
+    unscreened: tuple[Incoming, ...] = ()  # messages kept out of the log, since on_user_message failed
+    restored: bool = False  # it came from a backup, so each call that it makes may have run already
+    operation_count: int = 0  # how many outcomes the session store holds for this turn
+    outcomes: tuple[Operation, ...] = ()  # those of a turn that began in format 1, which had no rows for them
 
     def next_revision(self) -> "Checkpoint":
-        """A copy to store while the turn goes on changing this one. A finished turn keeps nothing."""
-        if self.status == "finished":
-            return Checkpoint(
-                id=self.id,
-                session=self.session,
-                invocation_id=self.invocation_id,
-                agent=self.agent,
-                revision=self.revision + 1,
-                status="finished",
-            )
+        """A copy to store while the turn goes on changing this one."""
         return replace(
             self,
             revision=self.revision + 1,
@@ -78,6 +71,17 @@ class Checkpoint:
             interrupts=dict(self.interrupts),
             values=dict(self.values),
             model_calls=dict(self.model_calls),
+        )
+
+    def emptied(self) -> "Checkpoint":
+        """All that a finished turn keeps."""
+        return Checkpoint(
+            id=self.id,
+            session=self.session,
+            invocation_id=self.invocation_id,
+            agent=self.agent,
+            revision=self.revision,
+            status="finished",
         )
 
     def find(self, target: str) -> list[Interrupt]:
@@ -88,17 +92,41 @@ class Checkpoint:
 
     def to_json(self) -> str:
         body = _CHECKPOINT.dump_python(self, mode="json", exclude_defaults=True)
+        if self.unscreened:  # a part's `kind` is a default, but is needed to read it
+            body["unscreened"] = _MESSAGES.dump_python(self.unscreened, mode="json")
         return json.dumps({"version": FORMAT_VERSION, **body}, ensure_ascii=False, separators=(",", ":"))
 
     @staticmethod
     def from_json(text: str | bytes) -> "Checkpoint":
         body = json.loads(text)
-        if (version := body.pop("version", None)) != FORMAT_VERSION:
-            raise ResumeError(f"This checkpoint has format {version}; this release reads {FORMAT_VERSION}.")
-        return _CHECKPOINT.validate_python(body)
+        if (version := body.get("version")) == 1:
+            return _CHECKPOINT.validate_python(_from_format_1(body))
+        if version != FORMAT_VERSION:
+            raise ResumeError(
+                f"This checkpoint has format {version}; this release reads 1 to {FORMAT_VERSION}."
+            )
+        return _CHECKPOINT.validate_json(text)
 
 
 _CHECKPOINT = TypeAdapter(Checkpoint)
+_MESSAGES = TypeAdapter(tuple[Incoming, ...])
+
+
+def _from_format_1(body: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 kept finished agents and answers in frames. They become recorded outcomes."""
+    frames, outcomes = {}, []
+    for address, frame in body.get("frames", {}).items():
+        for slot, answer in frame.get("answers", {}).items():
+            outcomes.append({"key": f"{address}/wait:{slot}", "name": "wait", "value": answer})
+        if frame.get("closed"):
+            value = {"answer": frame.get("last_answer"), "control": frame.get("signal")}
+            outcomes.append({"key": address, "name": f"run {frame['agent']}", "value": value})
+        elif frame.get("agent"):
+            target = frame.get("transfer_to")
+            frames[address] = frame | {"transfer_key": f"{address}/{target}" if target else ""}
+        elif "state" in frame:  # the version that `edit_artifact` was editing
+            outcomes.append({"key": f"{address}/#0", "name": "record", "value": frame["state"]})
+    return body | {"frames": frames, "outcomes": outcomes}
 
 
 def is_within(address: str, ancestor: str) -> bool:

@@ -1,7 +1,10 @@
-"""Everything the runtime raises on purpose."""
+"""Everything the runtime raises on purpose, and where it logs the rest."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
+
+logger = logging.getLogger("runtime")
 
 
 class AgentError(Exception):
@@ -26,6 +29,20 @@ class UnsavableState(AgentError, TypeError):
     """A value cannot be written as JSON, so it would not survive a restart."""
 
     kind = "state"
+
+
+class StateConflict(AgentError):
+    """Two writers changed a state key in ways that cannot be merged."""
+
+    kind = "state"
+
+    def __init__(self, keys: list[str], detail: str = "") -> None:
+        super().__init__(
+            f"Another agent or session changed state.{', state.'.join(keys)} at the same time, and the "
+            f"changes cannot be merged. {detail}"
+            "To change a value atomically, use `await ctx.state.update(key, function)`."
+        )
+        self.keys = keys
 
 
 class LimitExceeded(AgentError):
@@ -54,8 +71,14 @@ class ToolError(AgentError):
     """Raise this from a tool to say that it failed and nothing took effect. The model gets the message."""
 
 
+class NotSent(ToolError):
+    """A tool could not reach its service, so the call is as it was before it started."""
+
+    kind = "tools"
+
+
 class OutcomeUnknown(AgentError):
-    """Raise this from a tool that cannot tell whether its effect took place."""
+    """Raise this from a tool that cannot tell whether it took effect."""
 
 
 class ToolsUnavailable(AgentError):

@@ -14,7 +14,7 @@ from runtime.parts import FunctionCall, FunctionResponse, Part, Text, Thought, c
 
 USER = "user"
 
-Signal = Literal["exit", "escalate", "break_loop"]
+ControlAction = Literal["exit", "escalate", "break_loop"]
 
 _PARTS = TypeAdapter(list[Part])
 
@@ -43,7 +43,7 @@ class Actions:
         return [interrupt for interrupt in self.interrupted if interrupt.kind == "approval"]
 
     @property
-    def signal(self) -> Signal | None:
+    def control(self) -> ControlAction | None:
         """The farthest-reaching of those that are set."""
         if self.exit:
             return "exit"
@@ -135,6 +135,7 @@ class Event:
     branch: str = ""
     run_path: tuple[str, ...] = ()
     parent_call_id: str | None = None  # the agent-as-tool call this happened inside
+    call_id: str | None = None  # on an event that only logs the state which a call changed
 
     @classmethod
     def say(cls, text: str, **fields: Any) -> Self:
@@ -169,7 +170,7 @@ class Event:
     def is_final_response(self) -> bool:
         if self.error and not self.error.recoverable:  # a turn that failed has no answer
             return False
-        if self.actions.summarizes_through or self.finish_reason == "paused":
+        if self.call_id or self.actions.summarizes_through or self.finish_reason == "paused":
             return False
         if self.actions.skip_summarization or self.long_running_ids:
             return True

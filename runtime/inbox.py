@@ -29,6 +29,7 @@ class Incoming:
     preempts: str | None = None  # the turn its sender saw
     cancel: Cancel | None = None  # how to end that turn, if not the default way
     alone: bool = False  # it gets a turn of its own, and does not queue behind one that waits
+    restored: bool = False  # it came from a backup, so its turn may have run already
 
     @property
     def turn_id(self) -> str:
@@ -82,7 +83,9 @@ class InboxSnapshot:
 
 class Inbox(ABC):
     def __init__(self) -> None:
-        self.changed = asyncio.Event()  # only a nudge: set it whenever reading again may show something new
+        self.changed = (
+            asyncio.Event()
+        )  # only a notification: set it whenever reading again may show something new
 
     @abstractmethod
     async def read(self) -> InboxSnapshot: ...
@@ -94,6 +97,10 @@ class Inbox(ABC):
     @abstractmethod
     def used(self, ids: Sequence[str]) -> None:
         """A step that lists these as `handled` has been committed."""
+
+    def expire_hold(self) -> bool:
+        """Called before each model call. True if a budget applies, so the next `read` must check it again."""
+        return False
 
 
 class InMemoryInbox(Inbox):

@@ -1,13 +1,14 @@
 """What a waiting turn asks of a person, and the answers it accepts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, Literal
 
 from runtime.errors import ConfigError
 
 InterruptKind = Literal["approval", "question", "result", "unknown_outcome"]
+ArgumentPath = tuple[str | int, ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -51,6 +52,7 @@ class Interrupt:
     call_id: str | None = None
     tool: str | None = None
     args: dict[str, Any] | None = None
+    defaults: tuple[ArgumentPath, ...] = ()  # where `args` holds a default
     deciders: str = "user"  # "user", "operators" or "group:NAME"
     allow_self: bool = True
     expires_at: float | None = None
@@ -71,6 +73,7 @@ class Decision:
     args: dict[str, Any] | None = None  # run with these instead
     reason: str = ""
     expired: bool = False
+    defaults: tuple[ArgumentPath, ...] = ()  # where `args` holds a default; set when they are checked
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,3 +82,8 @@ class Settlement:
 
     verdict: Literal["happened", "did_not_happen", "retry"]
     result: Any = None
+    state_delta: dict[str, Any] | None = None  # with "happened": stored in place of what the tool reported
+
+    def without_state(self) -> "Settlement":
+        """For a settlement whose state changes have been logged, so that its turn does not log them again."""
+        return replace(self, state_delta={})

@@ -5,8 +5,11 @@ import dataclasses
 import hashlib
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from decimal import Decimal
+from functools import partial, singledispatch
+from itertools import islice
 from typing import Any
 
 from pydantic import BaseModel
@@ -15,9 +18,14 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from runtime.errors import UnsavableState
 
 MAX_DEPTH = 64
+MAX_ITEMS = 1_000_000  # of an iterator, which may never end
 MAX_INTEGER_BITS = 14_000  # Python's JSON neither writes nor reads a number of over 4,300 digits
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+
+
+class NotData(TypeError):
+    """A value has no JSON form. The message describes the value."""
 
 
 def clean_text(text: str) -> str:
@@ -27,8 +35,32 @@ def clean_text(text: str) -> str:
     return text.replace("\0", "\ufffd")
 
 
-def coerce_json(value: object, within: tuple[int, ...] = ()) -> Any:
-    """The nearest JSON to any value. It never fails: a tool that has run must get a result."""
+@singledispatch
+def as_data(value: Any) -> Any:
+    """One step from an object towards JSON. Register your own types with `@as_data.register`."""
+    if not isinstance(value, type):
+        for method in ("tolist", "to_dict"):  # NumPy's arrays and scalars; pandas, and many API clients
+            if not isinstance(value, BaseModel) and callable(convert := getattr(value, method, None)):
+                return convert()
+        with suppress(PydanticSerializationError):
+            return to_jsonable_python(value, fallback=to_data, bytes_mode="base64")
+        if isinstance(value, Iterable):
+            return list(value)
+    raise NotData(f"a {type(value).__name__}")
+
+
+@as_data.register
+def _(value: Iterator) -> Any:  # type: ignore[type-arg]
+    if len(items := list(islice(value, MAX_ITEMS + 1))) > MAX_ITEMS:
+        raise NotData(f"an iterator of more than {MAX_ITEMS:,} items")
+    return items
+
+
+def to_data(value: object, *, plain: bool = False, within: tuple[int, ...] = ()) -> Any:
+    """The JSON of any value. A part that has none is replaced by a remark that says so, never by its `repr`.
+
+    With `plain`, anything but built-in types raises NotData, so no query or other code of the value runs.
+    """
     match value:
         case str():
             return clean_text(str.__str__(value))
@@ -42,13 +74,25 @@ def coerce_json(value: object, within: tuple[int, ...] = ()) -> Any:
             return base64.b64encode(value).decode()
     if len(within) > MAX_DEPTH or id(value) in within:
         return "(nested too deeply)"
-    within = (*within, id(value))
+    if plain and type(value) not in (dict, list, tuple):
+        raise NotData(f"a {type(value).__name__}")
+    inner = partial(to_data, plain=plain, within=(*within, id(value)))
+    if isinstance(value, Mapping):
+        return {clean_text(str(key)): inner(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [inner(item) for item in value]
     try:
-        if isinstance(value, Mapping):
-            return {clean_text(str(key)): coerce_json(item, within) for key, item in value.items()}
-        if isinstance(value, list | tuple | set | frozenset):
-            return [coerce_json(item, within) for item in value]
-        return coerce_json(to_jsonable_python(value, fallback=str, bytes_mode="base64"), within)
+        return inner(as_data(value))
+    except NotData as error:
+        if not within:
+            raise
+        return f"({error} that cannot be shown)"
+
+
+def coerce_json(value: object) -> Any:
+    """`to_data`, for what must be stored whatever it is."""
+    try:
+        return to_data(value)
     except Exception:
         return f"(a {type(value).__name__} that cannot be shown)"
 

@@ -6,28 +6,31 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 from typing import Any, Self, Unpack
 
-from runtime.agents.base import AgentLike
 from runtime.agents.tree import AgentTree
-from runtime.cancel import WRITE_GRACE_SECONDS, Cancel
+from runtime.cancel import ABANDON, Cancel
 from runtime.checkpoint import Checkpoint, SessionKey
-from runtime.engine import opening
-from runtime.engine.answers import check_answer, find_interrupt
-from runtime.engine.flow import wait_shielded
-from runtime.engine.services import TOOL_THREADS, Services
+from runtime.context import AgentLike
+from runtime.engine import driver
+from runtime.engine.cancellation import wait_shielded
 from runtime.engine.stream import EventStream
-from runtime.engine.turn import Turn
+from runtime.engine.turn import Services, Turn
+from runtime.engine.waits import check_answer, find_interrupt
 from runtime.errors import ResumeError, SessionBusy, SessionNotFound
 from runtime.events import new_id
+from runtime.host import ToolExecutor
 from runtime.inbox import Input, as_messages
 from runtime.interrupts import Interrupt
 from runtime.models.base import Model, checked_model
-from runtime.options import RunOptions, checked_options
+from runtime.options import RunOptions
 from runtime.plugins.base import Plugin, as_plugins, close_all
 from runtime.prompt.language import Language, check_language
 from runtime.stores.artifacts import ArtifactStore, InMemoryArtifactStore
 from runtime.stores.checkpoints import CheckpointStore
 from runtime.stores.memory import InMemoryMemoryStore, MemoryStore
 from runtime.stores.sessions import InMemorySessionStore, Session, SessionStore
+from runtime.threads import TOOL_THREADS
+
+__all__ = ["EventStream", "Runner"]
 
 _IN_MEMORY: Any = object()  # None would mean "no store"
 
@@ -49,6 +52,7 @@ class Runner:
         streaming: bool = False,
         language: Language | None = None,
         tool_executor: Executor | None = None,
+        call_executor: ToolExecutor | None = None,
     ) -> None:
         self.app_name = app_name
         self.agent = agent
@@ -61,7 +65,7 @@ class Runner:
         defaults = RunOptions(streaming=streaming)
         if language:
             defaults["language"] = check_language(language)
-        self._services = Services(
+        self.services = Services(
             tree=AgentTree(agent),
             model=checked_model(model, "the Runner"),
             sessions=self.session_store,
@@ -71,7 +75,8 @@ class Runner:
             plugins=as_plugins(plugins or ()),
             defaults=defaults,
             auto_create_session=auto_create_session,
-            tool_executor=tool_executor or TOOL_THREADS,
+            threads=tool_executor or TOOL_THREADS,
+            executor=call_executor,
         )
 
     def run(
@@ -97,7 +102,7 @@ class Runner:
 
         `targets` gives data to interrupts, each named by its id, its call's id or its agent.
         """
-        checked = self._options(options)
+        checked = self.services.options(options)
 
         async def open_turn() -> Turn:
             session, checkpoint = await self._unfinished(checkpoint_id, takeover)
@@ -107,19 +112,19 @@ class Runner:
                 if interrupt.id in answers:
                     raise ResumeError(f"Two targets name interrupt {interrupt.id}.")
                 if not interrupt.has_expired(now):
-                    answers[interrupt.id] = await check_answer(self._services, interrupt, data)
-            return await opening.resume(self._services, session, checkpoint, answers, checked, now=now)
+                    answers[interrupt.id] = await check_answer(self.services, interrupt, data)
+            return await driver.resume(self.services, session, checkpoint, answers, checked, now=now)
 
         return EventStream(open_turn)
 
     async def discard(self, checkpoint_id: str) -> None:
         """End an unfinished turn without running it. Its open calls get true results."""
         session, checkpoint = await self._unfinished(checkpoint_id, takeover=True)
-        await opening.end(self._services, session, checkpoint, self._options({}), Cancel())
+        await driver.end(self.services, session, checkpoint, self.services.options({}), Cancel())
 
     async def check_answer(self, interrupt: Interrupt, data: Any) -> Any:
         """The answer as `resume` would store it, with edited arguments validated. Nothing changes."""
-        return await check_answer(self._services, interrupt, data)
+        return await check_answer(self.services, interrupt, data)
 
     async def create_session(
         self, user_id: str, session_id: str | None = None, *, state: Mapping[str, Any] | None = None
@@ -136,11 +141,11 @@ class Runner:
 
     async def close(self) -> None:
         """Stop the turns still running, then close every plugin. Raises PluginCloseError if any would not."""
-        services = self._services
+        services = self.services
         for turn in services.live.values():
-            turn.brakes.apply(Cancel("abandoned", grace=WRITE_GRACE_SECONDS))
+            turn.cancel_scope.apply(ABANDON)
         await wait_shielded([turn.task for turn in services.live.values() if turn.task])
-        await wait_shielded(services.notes)
+        await wait_shielded(services.background)
         own = (plugin for agent in services.tree.values() for plugin in agent.callbacks)
         plugins = {id(plugin): plugin for plugin in (*services.plugins, *own)}
         await close_all(plugins.values(), self._plugin_close_timeout)
@@ -151,29 +156,26 @@ class Runner:
     async def __aexit__(self, *exc_info: object) -> None:
         await self.close()
 
-    def _options(self, options: RunOptions) -> RunOptions:
-        return self._services.defaults | checked_options(options, self._services.tree)
-
     def _start(self, key: SessionKey, message: Input, options: RunOptions, *, create: bool) -> EventStream:
-        messages, checked = as_messages(message), self._options(options)
+        messages, checked = as_messages(message), self.services.options(options)
 
         async def open_turn() -> Turn:
             if create:
                 await self.session_store.create(key)
-            with self._sole_starter(key):
-                await self._await_wind_down(key, SessionBusy)
-                session, previous = await self._services.load(key)
+            with self._starting_alone(key):
+                await self._await_last_run(key, SessionBusy)
+                session, previous = await self.services.load(key)
                 if previous and previous.status == "running":
                     raise SessionBusy(
                         f"The {key} has a turn running elsewhere. If that process died, "
                         f"call resume({previous.id!r}, takeover=True) or discard({previous.id!r})."
                     )
-                return await opening.start(self._services, session, previous, messages, checked)
+                return await driver.start(self.services, session, previous, messages, checked)
 
         return EventStream(open_turn)
 
     @contextmanager
-    def _sole_starter(self, key: SessionKey) -> Iterator[None]:
+    def _starting_alone(self, key: SessionKey) -> Iterator[None]:
         """Two new turns have a checkpoint each, so no revision would tell them of each other."""
         if key in self._starting:
             raise SessionBusy(f"The {key} has a turn starting. To queue messages, use a TurnLoop.")
@@ -187,7 +189,7 @@ class Runner:
         found = await self.checkpoint_store.load(checkpoint_id)
         if found is None or found.session.app_name != self.app_name:
             raise ResumeError(f"App {self.app_name!r} has no checkpoint {checkpoint_id!r}.")
-        await self._await_wind_down(found.session, ResumeError)
+        await self._await_last_run(found.session, ResumeError)
         session = await self.get_session(found.session.user_id, found.session.session_id)
         # `found` was read before the session, so if the turn has moved on since, the first commit is refused.
         if found.status == "finished" or session.checkpoint_id != checkpoint_id:
@@ -199,8 +201,8 @@ class Runner:
             )
         return session, found
 
-    async def _await_wind_down(self, key: SessionKey, refusal: type[Exception]) -> None:
-        if (turn := self._services.live.get(key)) and turn.task:
+    async def _await_last_run(self, key: SessionKey, refusal: type[Exception]) -> None:
+        if (turn := self.services.live.get(key)) and turn.task:
             if turn.checkpoint.status == "running" and not turn.abandoned:
                 raise refusal(
                     f"The {key} has a turn running. Read its events to the end, or close them, first."

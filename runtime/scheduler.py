@@ -41,7 +41,7 @@ def next_move(snapshot: InboxSnapshot, checkpoint: Checkpoint | None) -> Move | 
             return End(cancels[0])
         if snapshot.hold:  # a turn whose process died is paused, which brings its unknown calls to light
             return End(snapshot.hold) if checkpoint.status == "running" else None
-        resume = _resume(snapshot, checkpoint)
+        resume = answers_for(snapshot, checkpoint)
         expired = any(interrupt.has_expired(snapshot.now) for interrupt in checkpoint.interrupts.values())
         if checkpoint.status != "waiting" or resume.answers or expired:
             return resume
@@ -61,7 +61,7 @@ def stale_items(snapshot: InboxSnapshot, checkpoint: Checkpoint | None) -> list[
     turns = {message.turn_id for message in snapshot.messages}
     if checkpoint and _goes_on(snapshot, checkpoint):
         turns.add(checkpoint.invocation_id)
-        live.update(_resume(snapshot, checkpoint).handled)
+        live.update(answers_for(snapshot, checkpoint).handled)
     live.update(item.id for item in snapshot.items if isinstance(item, Stop) and item.turn_id in turns)
     return [item.id for item in snapshot.items if item.id not in live]
 
@@ -89,7 +89,7 @@ def _stops(item: Item, turn_id: str) -> TypeGuard[Stop]:
     return isinstance(item, Stop) and item.turn_id == turn_id
 
 
-def _resume(snapshot: InboxSnapshot, checkpoint: Checkpoint) -> Resume:
+def answers_for(snapshot: InboxSnapshot, checkpoint: Checkpoint) -> Resume:
     resume = Resume({}, _retries(snapshot, checkpoint))
     for item in snapshot.items:
         if isinstance(item, Reply):

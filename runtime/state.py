@@ -1,15 +1,17 @@
-"""State as agents and tools see it: one mapping over every scope, which remembers what changed."""
+"""State as agents and tools see it: one mapping over every scope, which tracks what was read and changed."""
 
 import copy
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, MutableMapping
+from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
-from runtime.errors import UnsavableState
+from runtime.errors import StateConflict, UnsavableState
 from runtime.jsondata import require_json
 
-Scope = Literal["app", "user", "temp", "session"]
+StateScope = Literal["app", "user", "temp", "session"]
+Updater = Callable[[str, Callable[[Any], Any]], Any]
 
 
 class _Missing(Enum):
@@ -19,21 +21,76 @@ class _Missing(Enum):
 MISSING = _Missing.MISSING  # in place of the value of a key that is not set
 
 TEMP = "temp:"
-_PREFIXES: dict[str, Scope] = {"app": "app", "user": "user", "temp": "temp"}
+_PREFIXES: dict[str, StateScope] = {"app": "app", "user": "user", "temp": "temp"}
 
 
-def scope_of(key: str) -> Scope:
+def scope_of(key: str) -> StateScope:
     prefix, colon, _ = key.partition(":")
     return _PREFIXES.get(prefix, "session") if colon else "session"
 
 
-def in_scope(state: Mapping[str, Any], scope: Scope) -> dict[str, Any]:
+def in_scope(state: Mapping[str, Any], scope: StateScope) -> dict[str, Any]:
     return {key: value for key, value in state.items() if scope_of(key) == scope}
+
+
+def lasting(state: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in state.items() if scope_of(key) != "temp"}
 
 
 def as_temp(values: Mapping[str, Any]) -> dict[str, Any]:
     """Session values are `temp:` state under a shorter name."""
     return {TEMP + name: value for name, value in require_json(values, "values").items()}
+
+
+@dataclass(frozen=True, slots=True)
+class StateChange:
+    """New values, and the old ones that they were computed from. A key that was not read is just replaced."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    read: dict[str, Any] = field(default_factory=dict)  # None for a key that was not set
+
+    def __bool__(self) -> bool:
+        return bool(self.values)
+
+    def merged_into(self, current: Mapping[str, Any]) -> dict[str, Any]:
+        """The values to store, given what others have stored since the reads. Raises StateConflict."""
+        merged, colliding = dict(self.values), []
+        for key in self.values.keys() & self.read.keys():
+            try:
+                merged[key] = _merge(self.read[key], self.values[key], current.get(key))
+            except _Collision:
+                colliding.append(key)
+        if colliding:
+            raise StateConflict(sorted(colliding))
+        return merged
+
+    def without(self, keys: list[str]) -> "StateChange":
+        return StateChange({key: value for key, value in self.values.items() if key not in keys}, self.read)
+
+
+class _Collision(Exception):
+    pass
+
+
+def _merge(base: Any, ours: Any, theirs: Any) -> Any:
+    """A three-way merge. Equal changes collide too, since two increments of a counter look equal."""
+    if theirs == base:
+        return ours
+    if ours == base:
+        return theirs
+    if ours is theirs and (ours is None or ours is MISSING or isinstance(ours, bool)):
+        return ours
+    unset = base is None or base is MISSING
+    if isinstance(ours, dict) and isinstance(theirs, dict) and (unset or isinstance(base, dict)):
+        sides = ({} if unset else base, ours, theirs)
+        merged = {key: _merge(*(side.get(key, MISSING) for side in sides)) for key in theirs | ours}
+        return {key: value for key, value in merged.items() if value is not MISSING}
+    if isinstance(ours, list) and isinstance(theirs, list) and (unset or isinstance(base, list)):
+        base = [] if unset else base
+        for appended, other in ((ours, theirs), (theirs, ours)):
+            if appended[: len(base)] == base:
+                return other + appended[len(base) :]
+    raise _Collision
 
 
 class _Copying(MutableMapping[str, Any]):
@@ -47,22 +104,27 @@ class _Copying(MutableMapping[str, Any]):
 class State(_Copying):
     """Writes stay here until the next event stores them. Changing a list or dict in place is a write too."""
 
-    def __init__(self, *layers: dict[str, Any]) -> None:
-        self._stored = ChainMap(*layers)
+    def __init__(self, own: dict[str, Any], *shared: dict[str, Any], updater: Updater) -> None:
+        self._own = own  # for this agent alone, so nobody else can change them
+        self._stored = ChainMap(own, *shared)
+        self._updater = updater
         self._written: dict[str, Any] = {}
-        self._lent: dict[str, tuple[Any, Any]] = {}  # key → the stored value, and the copy handed out
+        self._read: dict[str, Any] = {}  # the stored value that a write would be computed from
+        self._read_in_step: set[str] = set()
+        self._copies: dict[str, tuple[Any, Any]] = {}  # a list or dict as stored, and the copy handed out
 
     def __getitem__(self, key: str) -> Any:
         if key in self._written:
             return self._written[key]
-        value = self._stored[key]
-        if not isinstance(value, list | dict):
-            return value
-        original, lent = self._lent.get(key, (None, None))
-        if lent == original != value:  # untouched here, and changed elsewhere
-            lent = copy.deepcopy(value)
-            self._lent[key] = (value, lent)
-        return lent
+        value = self._stored.get(key, MISSING)
+        if isinstance(value, list | dict):
+            return self._copy_of(key, value)
+        if key not in self._read_in_step:
+            self._read[key] = None if value is MISSING else value
+            self._read_in_step.add(key)
+        if value is MISSING:
+            raise KeyError(key)
+        return value
 
     def __setitem__(self, key: str, value: Any) -> None:
         self._written |= require_json({key: value}, "state")
@@ -79,13 +141,53 @@ class State(_Copying):
     def __repr__(self) -> str:
         return repr(dict(self))
 
-    def take_delta(self) -> dict[str, Any]:
-        changed = {key: lent for key, (original, lent) in self._lent.items() if lent != original}
-        delta: dict[str, Any] = require_json(changed | self._written, "state")
-        for key, value in (changed | self._written).items():  # whoever holds it may change it again
-            self._lent[key] = (copy.deepcopy(value), value)
-        self._written = {}
-        return delta
+    @overload
+    def update(self, key: str, function: Callable[[Any], Any], /) -> Awaitable[Any]: ...
+    @overload
+    def update(self, values: Any = (), /, **more: Any) -> None: ...
+    def update(self, first: Any = (), function: Callable[[Any], Any] | None = None, /, **more: Any) -> Any:
+        """`await update(key, function)` stores `function(value)` atomically. Otherwise it is a dict's."""
+        return super().update(first, **more) if function is None else self._updater(first, function)
+
+    # For the engine
+
+    def changes(self) -> StateChange:
+        copies = dict(self._copies)  # a tool's thread may still be adding to it
+        changed = {key: mine for key, (stored, mine) in copies.items() if mine != stored} | self._written
+        read = {key: self._read[key] for key in changed if key in self._read and key not in self._own}
+        return StateChange(require_json(changed, "state"), read)
+
+    def take_changes(self, only: str | None = None) -> StateChange:
+        change = self.changes()
+        if only is not None:
+            change = change.without([key for key in change.values if key != only])
+        for key, value in change.values.items():
+            held = self._written.pop(key) if key in self._written else self._copies[key][1]
+            self._read.pop(key, None)
+            self._copies.pop(key, None)
+            if isinstance(held, list | dict):  # whoever holds it may change it again
+                self._read[key] = stored = copy.deepcopy(value)
+                self._copies[key] = (stored, held)
+        self._read_in_step.clear()
+        return change
+
+    def forget_reads(self) -> None:
+        """What this agent's own child or call has changed since is no collision with a later write."""
+        self._read = {key: value for key, value in self._read.items() if key in self._copies}
+        for key in list(self._copies):
+            self.get(key)
+
+    def _copy_of(self, key: str, value: list[Any] | dict[str, Any]) -> Any:
+        stored, mine = self._copies.get(key, (None, None))
+        if mine != stored or stored == value:
+            return mine
+        fresh = copy.deepcopy(value)
+        if type(mine) is type(fresh):  # in place, so that a change through an older reference still counts
+            mine.clear()
+            (mine.extend if isinstance(mine, list) else mine.update)(fresh)
+            fresh = mine
+        self._read[key], self._copies[key] = value, (value, fresh)
+        return fresh
 
 
 class Values(_Copying):

@@ -8,15 +8,17 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, Unpack
 
 from runtime import scheduler
+from runtime.callables import resolved
 from runtime.cancel import PAUSE, PREEMPT, WRITE_GRACE_SECONDS, Cancel, CancelMode
 from runtime.checkpoint import Checkpoint, SessionKey
-from runtime.engine import opening
-from runtime.engine.answers import check_answer, find_interrupt
-from runtime.engine.flow import wait_shielded
+from runtime.engine import driver
+from runtime.engine.cancellation import wait_shielded
 from runtime.engine.stream import EventStream
 from runtime.engine.turn import Turn
+from runtime.engine.waits import check_answer, find_interrupt, record_answers
 from runtime.errors import ConfigError, InboxChanged, ResumeError
 from runtime.events import Event
+from runtime.host import Controls
 from runtime.inbox import (
     Inbox,
     InboxSnapshot,
@@ -29,7 +31,6 @@ from runtime.inbox import (
     as_messages,
 )
 from runtime.options import RunOptions
-from runtime.plugins.base import resolved
 from runtime.runner import Runner
 from runtime.stores.sessions import Session
 
@@ -41,6 +42,18 @@ class Leftovers:
     checkpoint_id: str | None
     messages: list[Incoming]
     inbox: Inbox
+
+
+class _InboxControls(Controls):
+    def __init__(self, loop: "TurnLoop") -> None:
+        self._loop = loop
+
+    async def check_stop(self) -> None:
+        await self._loop.look()
+
+    async def check_budget(self) -> None:
+        if self._loop.inbox.expire_hold():
+            await self._loop.look()
 
 
 class TurnLoop:
@@ -59,9 +72,9 @@ class TurnLoop:
     ) -> None:
         self.inbox = inbox or InMemoryInbox()
         self.checkpoint: Checkpoint | None = None  # of the latest turn
-        self._services = runner._services
+        self._services = runner.services
         self._key = SessionKey(runner.app_name, user_id, session_id)
-        self._options = runner._options(options)
+        self._options = runner.services.options(options)
         self._on_event = on_event
         self._unfinished = unfinished
         self._loaded = False
@@ -150,7 +163,9 @@ class TurnLoop:
     ) -> Leftovers:
         """Stop the loop. A turn that is cut short keeps its checkpoint."""
         self._refuse_to_wait_for_itself()
-        self._halt(None if when == "after_turn" else Cancel("pause", when, timeout, WRITE_GRACE_SECONDS))
+        self._request_stop(
+            None if when == "after_turn" else Cancel("pause", when, timeout, WRITE_GRACE_SECONDS)
+        )
         if self._task:
             await wait_shielded([self._task])
             self._task.result()
@@ -159,7 +174,7 @@ class TurnLoop:
 
     def hand_over(self, grace: float) -> None:
         """Make `drain` return soon, with the turn ready for another process. Running tools get `grace`."""
-        self._halt(Cancel("handover", grace=grace))
+        self._request_stop(Cancel("handover", grace=grace))
 
     # Running
 
@@ -192,8 +207,8 @@ class TurnLoop:
         return True
 
     async def look(self) -> None:
-        """Read the inbox now, and apply what it holds for the running turn."""
-        self._brake(await self.inbox.read())
+        """Read the inbox now, and apply its stops and answers to the running turn."""
+        self._apply(await self.inbox.read())
 
     async def _serve(self) -> None:
         while not self._stopping:
@@ -228,15 +243,13 @@ class TurnLoop:
     async def _open(self, move: scheduler.Move, session: Session, snapshot: InboxSnapshot) -> Turn:
         services, checkpoint, options = self._services, self.checkpoint, self._options
         if isinstance(move, scheduler.Start):
-            turn = await opening.start(
-                services, session, checkpoint, move.messages, options, snapshot.failure
-            )
+            turn = await driver.start(services, session, checkpoint, move.messages, options, snapshot.failure)
             self.inbox.used([message.id for message in move.messages])
             return turn
         assert checkpoint
         if isinstance(move, scheduler.End):
-            return await opening.end(services, session, checkpoint, options, move.cancel)
-        turn = await opening.resume(
+            return await driver.end(services, session, checkpoint, options, move.cancel)
+        turn = await driver.resume(
             services,
             session,
             checkpoint,
@@ -250,8 +263,8 @@ class TurnLoop:
         return turn
 
     async def _run(self, turn: Turn, snapshot: InboxSnapshot) -> None:
-        self._turn, self.checkpoint, turn.read_inbox = turn, turn.checkpoint, self.look
-        self._brake(snapshot)
+        self._turn, self.checkpoint, turn.controls = turn, turn.checkpoint, _InboxControls(self)
+        self._apply(snapshot)
         watcher = asyncio.create_task(self._watch(turn))
         try:
             async with EventStream.of(turn) as events:
@@ -268,20 +281,22 @@ class TurnLoop:
             self.inbox.changed.clear()
             try:
                 await self.look()
-            except Exception as error:  # a turn that cannot hear a stop must not go on
-                turn.abort(error)
+            except Exception as error:  # a turn that cannot receive a stop must not go on
+                turn.journal.abort(error)
                 return
 
-    def _brake(self, snapshot: InboxSnapshot) -> None:
+    def _apply(self, snapshot: InboxSnapshot) -> None:
         if turn := self._turn:
             cancels = scheduler.cancels_for(snapshot, turn.checkpoint.invocation_id)
             for cancel in (*cancels, *filter(None, [snapshot.hold]), *self._stop_cancels):
-                turn.brakes.apply(cancel)
+                turn.cancel_scope.apply(cancel)
+            if turn.takes_answers and (resume := scheduler.answers_for(snapshot, turn.checkpoint)).answers:
+                record_answers(turn.journal, resume.answers, resume.handled)
 
-    def _halt(self, cancel: Cancel | None) -> None:
+    def _request_stop(self, cancel: Cancel | None) -> None:
         self._stopping = True
         self._stop_cancels += filter(None, [cancel])
-        self._brake(InboxSnapshot())
+        self._apply(InboxSnapshot())
         self.inbox.changed.set()
 
     def _current_turn(self) -> str | None:

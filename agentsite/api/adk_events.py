@@ -196,7 +196,7 @@ def _actions(actions: Actions) -> outputs.Actions:
         shown["skipSummarization"] = True
     if actions.transfer_to_agent:
         shown["transferToAgent"] = actions.transfer_to_agent
-    if actions.signal:
+    if actions.control:
         shown["escalate"] = True
     return shown
 

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from pydantic import Field
 
 from agentsite.examples.models import Order, Refund
-from runtime import ToolContext, tool
+from runtime import ToolContext, ToolError, tool
 
 
 @tool(effect="read")
@@ -37,12 +37,12 @@ def refund(ctx: ToolContext, order: int, amount: Annotated[float, Field(gt=0)] |
 
 def _checked_amount(order: Order, asked: float | None) -> Decimal:
     if not (left := order.refundable()):
-        raise ValueError(f"Order {order.number} was already refunded in full.")
+        raise ToolError(f"Order {order.number} was already refunded in full.")
     amount = left if asked is None else Decimal(repr(asked))
     if amount > left:
-        raise ValueError(f"Only ${left} of order {order.number} is left to refund, of ${order.total}.")
+        raise ToolError(f"Only ${left} of order {order.number} is left to refund, of ${order.total}.")
     if amount != round(amount, 2):
-        raise ValueError("An amount has at most two decimal places.")
+        raise ToolError("An amount has at most two decimal places.")
     return amount
 
 
@@ -50,7 +50,7 @@ def _find(orders: QuerySet[Order], number: int) -> Order:
     if order := orders.filter(number=number).first():
         return order
     known = ", ".join(map(str, Order.objects.values_list("number", flat=True)))
-    raise LookupError(f"There is no order {number}. The orders are {known}.")
+    raise ToolError(f"There is no order {number}. The orders are {known}.")
 
 
 def _describe(order: Order) -> str:

@@ -51,10 +51,10 @@ def settle(session: rows.Session, call_id: str, settlement: Settlement) -> None:
 
 def note_late_result(session_id: int, call_id: str, late: LateResult) -> None:
     """The one write that needs no lease."""
-    rows.ToolCall.objects.filter(session=session_id, call_id=call_id).update(late_result=asdict(late))
+    rows.ToolCall.objects.filter(session=session_id, call_id=call_id).update(late_result=late.to_dict())
     approvals.record_late_result(session_id, call_id, late)
 
 
 def late_result(session_id: int, call_id: str) -> LateResult | None:
     row = rows.ToolCall.objects.filter(session=session_id, call_id=call_id).first()
-    return LateResult(**row.late_result) if row and row.late_result else None
+    return LateResult.from_dict(row.late_result) if row and row.late_result else None

@@ -7,8 +7,8 @@ from typing import Any
 
 from agentsite.terminal.screen import Screen, harmless
 from runtime import AgentError, Decision, Interrupt, Runner
-from runtime.engine.stream import EventStream
 from runtime.jsondata import to_json
+from runtime.runner import EventStream
 
 USER_ID = SESSION_ID = "terminal"
 

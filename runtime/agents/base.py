@@ -1,32 +1,18 @@
 """What every agent is."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
-from runtime.context import Context
+from runtime.context import AgentLike, Context
 from runtime.errors import ConfigError
 from runtime.events import USER
 from runtime.models.base import Model
 from runtime.plugins.base import Plugin, as_plugins
-
-if TYPE_CHECKING:
-    from runtime.tools.base import Tool, Toolset
+from runtime.tools.base import Tool, Toolset
 
 _NAME = re.compile(r"[\w-]{1,64}")
-
-
-class AgentLike(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def description(self) -> str: ...
-
-    def run(self, ctx: Context) -> Any: ...
 
 
 class Agent:
@@ -37,7 +23,7 @@ class Agent:
 
     name: str = ""
     description: str = ""
-    sub_agents: Sequence[Agent] = ()
+    sub_agents: Sequence["Agent"] = ()
     callbacks: Sequence[Plugin] = ()
     tools: Sequence[Tool | Toolset] = ()
     model: Model | None = None

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from runtime.agents.base import Agent, AgentLike, as_agent, check_name
+from runtime.agents.base import Agent, as_agent, check_name
 from runtime.agents.llm import LlmAgent
-from runtime.context import Context, Instruction
+from runtime.context import AgentLike, Context, Instruction, ToolContext
 from runtime.errors import ConfigError
 from runtime.jsondata import digest, to_json
 from runtime.models.base import GenerationSettings, Model, ModelRequest, ToolSpec
@@ -16,9 +16,7 @@ from runtime.plugins.base import Callbacks, Plugin, as_plugins
 from runtime.plugins.files import Files
 from runtime.plugins.instruction import add_instruction
 from runtime.prompt.language import Phrase
-from runtime.tools.agent_tool import delegate
 from runtime.tools.base import Tool, Toolset, object_schema
-from runtime.tools.context import ToolContext
 from runtime.tools.function import tool
 
 TODOS = "todos"  # the key in session state
@@ -125,7 +123,7 @@ class _TaskTool(Tool):
         return ToolSpec(self.name, TASK(language, agents="\n".join(lines)), self.parameters)
 
     async def run(self, args: dict[str, Any], ctx: ToolContext) -> str:
-        return await delegate(ctx, self._workers[args["agent"]], args["request"])
+        return await ctx.delegate(self._workers[args["agent"]], args["request"])
 
 
 def _by_name(sub_agents: Sequence[AgentLike]) -> dict[str, Agent]:
@@ -147,7 +145,7 @@ def _general_name(owner: str) -> str:
     return f"{stem}_{GENERAL}"
 
 
-def _explain_planning(ctx: Context, request: ModelRequest) -> None:
+async def _explain_planning(ctx: Context, request: ModelRequest) -> None:
     add_instruction(request, PLANNING(ctx.language))
     parts = (part for message in request.messages for part in message.parts)
     in_view = any(isinstance(part, FunctionCall) and part.name == write_todos.name for part in parts)
@@ -156,5 +154,5 @@ def _explain_planning(ctx: Context, request: ModelRequest) -> None:
         add_instruction(request, CURRENT_TODOS(ctx.language, todos=to_json(todos)))
 
 
-def _explain_working_alone(ctx: Context, request: ModelRequest) -> None:
+async def _explain_working_alone(ctx: Context, request: ModelRequest) -> None:
     add_instruction(request, WORKING_ALONE(ctx.language))

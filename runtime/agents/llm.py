@@ -1,26 +1,33 @@
 """The agent that talks to a model and calls tools."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from runtime.agents.base import Agent, AgentLike
-from runtime.agents.model_call import call_model
+from runtime import callables
+from runtime.agents.base import Agent
 from runtime.agents.tree import transfer_targets
-from runtime.context import Context, Instruction
+from runtime.context import AgentLike, Context, Instruction
+from runtime.engine.contexts import scope_of
+from runtime.engine.journal import Changes
+from runtime.engine.model_call import call_model
+from runtime.engine.scope import Scope
+from runtime.engine.tool_calls import call_tools, prepare_calls
 from runtime.errors import ModelError, ToolsUnavailable
 from runtime.events import Error, Event
 from runtime.jsondata import clean_text
 from runtime.models.base import GenerationSettings, Model, ModelRequest, checked_model
-from runtime.plugins.base import Plugin, resolved
+from runtime.plugins.base import Plugin
 from runtime.prompt import texts
 from runtime.prompt.history import build_history
 from runtime.prompt.template import fill
+from runtime.tools import arguments
 from runtime.tools.base import Tool, Toolset, describe_errors
 from runtime.tools.control import TransferTool
-from runtime.tools.round import open_round, run_round
 from runtime.tools.toolbox import as_tools, gather_tools
 
 
@@ -51,73 +58,95 @@ class LlmAgent(Agent):
 
     async def run(self, ctx: Context) -> None:
         """The model loop. Its position is the frame's open round, so a resume enters it like any pass."""
-        speaker, brakes = ctx._speaker, ctx._turn.brakes
-        tools = await self._gather_tools(ctx)
-        while not speaker.frame.finished:
-            if not speaker.frame.round:
-                brakes.safe_point("after_tools")
-                reply = await call_model(ctx, await self._build_request(ctx, tools))
-                if not reply.function_calls:
-                    await self._finish(ctx, await speaker.prepare(replace(reply, turn_complete=True)))
-                    return
-                await open_round(ctx, reply, tools)
-            brakes.safe_point("after_model")
-            await run_round(ctx, tools, output_key=self.output_key)
+        scope = scope_of(ctx)
+        cancel_scope = scope.turn.cancel_scope
+        tools = await self._gather_tools(scope)
+        while not scope.frame.finished:
+            if not scope.frame.round:
+                cancel_scope.safe_point("after_tools")
+                reply = await call_model(scope, await self._build_request(scope, tools))
+                await (
+                    self._request_calls(scope, reply, tools)
+                    if reply.function_calls
+                    else self._answer(scope, reply)
+                )
+            if scope.frame.round:
+                cancel_scope.safe_point("after_model")
+                await call_tools(scope, tools, scope.frame.round, partial(self._report_results, scope))
 
-    async def _gather_tools(self, ctx: Context) -> dict[str, Tool]:
-        targets = list(transfer_targets(ctx._place.lineage))
+    async def _gather_tools(self, scope: Scope) -> dict[str, Tool]:
+        targets = list(transfer_targets(scope.path.lineage))
         outages: list[ToolsUnavailable] = []
         tools = await gather_tools(
-            [*self.tools, *([TransferTool(targets)] if targets else [])], ctx._hooks.plugins, outages
+            [*self.tools, *([TransferTool(targets)] if targets else [])], scope.hooks.plugins, outages
         )
-        calls = [ctx._turn.calls[call_id] for call_id in ctx._speaker.frame.round]
+        calls = [scope.journal.calls[call_id] for call_id in scope.frame.round]
         for outage in outages:
             if any(not call.done and call.tool not in tools for call in calls):
                 raise outage  # a failed turn keeps its open calls and their approvals for a retry
-            await ctx.emit(Event(error=Error(outage.kind, str(outage))))
+            await scope.emit(Event(error=Error(outage.kind, str(outage))))
         return tools
 
-    async def _build_request(self, ctx: Context, tools: dict[str, Tool]) -> ModelRequest:
-        sections = [await self._fill_instruction(ctx), _describe_targets(ctx)]
+    async def _build_request(self, scope: Scope, tools: dict[str, Tool]) -> ModelRequest:
+        sections, session = (
+            [await self._fill_instruction(scope.context), _describe_targets(scope)],
+            scope.turn.session,
+        )
         return ModelRequest(
             instruction=clean_text("\n\n".join(filter(None, sections))),
-            messages=build_history(ctx.session.events, ctx._place.view, ctx.language, ctx.session.memo),
-            tools=[tool.spec(ctx.language) for tool in tools.values()],
+            messages=build_history(session.events, scope.path.view, scope.language, session.memo),
+            tools=[tool.spec(scope.language) for tool in tools.values()],
             settings=self.settings,
             output_schema=self.output_schema.model_json_schema() if self.output_schema else None,
-            stream=ctx.streaming,
+            stream=scope.streaming,
         )
 
     async def _fill_instruction(self, ctx: Context) -> str:
         if callable(self.instruction):
-            return str(await resolved(self.instruction(ctx)))
+            return str(await callables.call(self.instruction, ctx))
 
         async def load_artifact(name: str) -> str:
             return (await ctx.artifacts.load(name)).text
 
         return await fill(self.instruction, agent=self.name, state=ctx.state, load_artifact=load_artifact)
 
-    async def _finish(self, ctx: Context, reply: Event) -> None:
+    async def _request_calls(self, scope: Scope, reply: Event, tools: dict[str, Tool]) -> None:
+        event, calls = await prepare_calls(scope, reply, tools)
+        # A hook may have taken the calls out of the reply.
+        changes = scope.changes(event, round=tuple(call.id for call in calls), finished=not calls)
+        await scope.commit(replace(changes, calls=calls))
+
+    async def _report_results(self, scope: Scope, results: Event) -> Changes:
+        if final := results.actions.skip_summarization:
+            results.turn_complete = True
+            if self.output_key:
+                results.actions.state_delta[self.output_key] = results.answer
+        return scope.changes(await scope.prepare(results), round=(), finished=final)
+
+    async def _answer(self, scope: Scope, reply: Event) -> None:
+        reply = await scope.prepare(replace(reply, turn_complete=True))
         output: Any = reply.text
         if self.output_schema:
-            try:
-                parsed = self.output_schema.model_validate_json(_unfenced(reply.text))
-            except ValidationError as error:
-                name = self.output_schema.__name__
-                raise ModelError(
-                    f"The reply of agent {self.name!r} is no {name}. {describe_errors(error)}"
-                ) from None
-            output = reply.custom_output = parsed.model_dump(mode="json")
+            output = reply.custom_output = self._checked_output(self.output_schema, reply.text)
         if self.output_key:
             reply.actions.state_delta[self.output_key] = output
-        ctx._speaker.stage(finished=True)
-        await ctx._speaker.commit(reply.cleaned())
+        await scope.commit(scope.changes(reply.cleaned(), finished=True))
+
+    def _checked_output(self, schema: type[BaseModel], text: str) -> Any:
+        """The reply as JSON that fits the schema which the model was given, with its defaults filled in."""
+        try:
+            schema.model_validate_json(_unfenced(text))
+        except ValidationError as error:
+            raise ModelError(
+                f"The reply of agent {self.name!r} is no {schema.__name__}. {describe_errors(error)}"
+            ) from None
+        return arguments.complete_output(schema, json.loads(_unfenced(text)))
 
 
-def _describe_targets(ctx: Context) -> str:
-    targets = [lineage[-1] for lineage in transfer_targets(ctx._place.lineage).values()]
+def _describe_targets(scope: Scope) -> str:
+    targets = [lineage[-1] for lineage in transfer_targets(scope.path.lineage).values()]
     agents = "\n".join(f"- {agent.name}: {agent.description}".rstrip(": ") for agent in targets)
-    return texts.TRANSFER_TARGETS(ctx.language, name=ctx.agent.name, agents=agents) if targets else ""
+    return texts.TRANSFER_TARGETS(scope.language, name=scope.agent.name, agents=agents) if targets else ""
 
 
 def _unfenced(text: str) -> str:

@@ -1,8 +1,7 @@
 from collections.abc import Sequence
 
-from runtime.agents.base import Agent, AgentLike
-from runtime.context import Context
-from runtime.engine.flow import Signalled
+from runtime.agents.base import Agent
+from runtime.context import AgentLike, Context
 from runtime.errors import ConfigError, LimitExceeded
 from runtime.plugins.base import Plugin
 
@@ -30,13 +29,8 @@ class LoopAgent(Agent):
 
     async def run(self, ctx: Context) -> None:
         for finished in range(ctx.load() or 0, self.max_iterations or RUNAWAY_ITERATIONS):
-            try:
-                for child in self.sub_agents:
-                    await ctx.run(child)
-            except Signalled as signalled:
-                if signalled.signal == "break_loop":
-                    return
-                raise
+            for child in self.sub_agents:
+                await ctx.run(child)
             ctx.save(finished + 1, new_round=True)
         if self.max_iterations is None:
             raise LimitExceeded(f"Loop {self.name!r} ran {RUNAWAY_ITERATIONS} times. Give it max_iterations.")

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from runtime.agents.base import Agent, AgentLike, as_agent, check_name, identity
+from runtime.agents.base import Agent, as_agent, check_name, identity
+from runtime.context import AgentLike
 from runtime.errors import ConfigError
 from runtime.events import USER, Event
 
@@ -41,6 +42,17 @@ class AgentTree(Mapping[str, Agent]):
         reaches_root = lineage[:1] == (self.root,) and all(agent.converses for agent in lineage)
         return lineage[-1].name if reaches_root else self.root.name
 
+    def first_missing(self, run_path: Sequence[str]) -> str | None:
+        """Says which agent of a recorded path is no longer in its place, if one is not."""
+        agents: Sequence[AgentLike] = [self.root]
+        for depth, name in enumerate(run_path):
+            if not any(agent.name == name for agent in agents):
+                place = f"under {run_path[depth - 1]!r}" if depth else "at the root"
+                now = ", ".join(repr(agent.name) for agent in agents) or "none"
+                return f"agent {name!r} is gone from its place {place}, where the agents now are: {now}"
+            agents = [*self[name].sub_agents, *(inner for tool in self[name].tools for inner in tool.agents)]
+        return None
+
     def _add(self, lineage: Lineage) -> None:
         agent = lineage[-1]
         if check_name(agent.name) in self._lineages:
@@ -52,7 +64,7 @@ class AgentTree(Mapping[str, Agent]):
             self._add((*lineage, as_agent(child)))
         for tool in agent.tools:
             for inner in tool.agents:
-                self._add((inner,))
+                self._add((as_agent(inner),))
 
 
 def transfer_targets(lineage: Lineage) -> dict[str, Lineage]:

@@ -1,1 +1,1 @@
-"""The inside of a turn. Nothing here is public."""
+"""Runs a turn. Nothing here is public. docs/architecture.md follows one call through these modules."""

@@ -1,118 +1,249 @@
-"""Drives an opened turn until it finishes, waits, pauses or fails."""
+"""Starts or resumes a turn, and drives it until it finishes, waits, pauses or fails."""
 
 import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from itertools import takewhile
+from typing import Any
 
+from runtime import callables
 from runtime.calls import LateResult
-from runtime.cancel import Cancel
-from runtime.context import Context, Place
-from runtime.engine import ending
-from runtime.engine.flow import Aborted, Halted, Interrupted, wait_shielded
-from runtime.engine.lifecycle import close_with, run_agent
-from runtime.engine.services import logger
-from runtime.engine.turn import Turn
-from runtime.errors import AgentError
+from runtime.cancel import PREEMPT, Cancel
+from runtime.checkpoint import Checkpoint
+from runtime.engine import ending, messages, waits
+from runtime.engine.agent_run import run_root
+from runtime.engine.cancellation import wait_shielded
+from runtime.engine.contexts import AgentContext
+from runtime.engine.journal import Changes
+from runtime.engine.scope import AgentPath, Scope
+from runtime.engine.turn import Services, Turn
+from runtime.engine.unwind import Aborted, Suspended, TurnCancelled, TurnFailed
+from runtime.errors import AgentError, ConfigError, StateConflict, logger
 from runtime.events import Error, View
-from runtime.plugins.base import resolved
+from runtime.inbox import Incoming
+from runtime.options import RunOptions
+from runtime.state import as_temp
+from runtime.stores.sessions import Session
+
+FirstStep = Callable[[], Awaitable[tuple[Changes, Exception | None]]]
+
+# Opening
 
 
-def root_context(turn: Turn) -> Context:
+async def start(
+    services: Services,
+    session: Session,
+    previous: Checkpoint | None,
+    incoming: Sequence[Incoming],
+    options: RunOptions,
+    failure: Exception | None = None,
+) -> Turn:
+    """Store the messages and launch their turn. An earlier turn that is unfinished ends first."""
+    checkpoint = Checkpoint(
+        id=options.get("checkpoint_id", incoming[0].turn_id),
+        session=session.key,
+        invocation_id=incoming[0].turn_id,
+        agent=services.tree.first_speaker(session.events),
+        restored=any(message.restored for message in incoming),
+    )
+    same_id = previous and previous.id == checkpoint.id
+    reused = previous if same_id else await services.checkpoints.load(checkpoint.id)
+    if reused and reused.status != "finished" and reused.session != session.key:
+        raise ConfigError(f"Checkpoint {checkpoint.id!r} holds an unfinished turn of the {reused.session}.")
+    if previous and previous.status != "finished":
+        ended = await end(
+            services, session, previous, options, None if previous.status == "failed" else PREEMPT
+        )
+        session.calls = list(ended.journal.calls.values())
+    checkpoint.revision = reused.revision if reused else 0
+
+    turn = _open(services, session, checkpoint, options)
+    turn.journal.defer(Changes(handled=[message.id for message in incoming]))
+    await _launch_after(turn, lambda: messages.admit(_root_scope(turn), incoming, failure))
+    return turn
+
+
+async def resume(
+    services: Services,
+    session: Session,
+    checkpoint: Checkpoint,
+    answers: Mapping[str, Any],
+    options: RunOptions,
+    *,
+    now: float,
+    handled: Sequence[str] = (),
+    failure: Exception | None = None,
+) -> Turn:
+    """Store checked answers, by interrupt id, and launch the turn. Overdue approvals expire here."""
+    if checkpoint.status == "failed":
+        checkpoint.model_calls.clear()
+    if not checkpoint.frames and checkpoint.agent not in services.tree:  # nothing of it has run
+        checkpoint.agent = services.tree.first_speaker(session.events)
+    turn = _open(services, session, checkpoint, options)
+    waits.record_answers(turn.journal, answers, handled)
+    expired = waits.expire(turn.journal, now)  # guarded then, since an answer given in time may be unread
+    await _launch_after(turn, lambda: messages.readmit(_root_scope(turn), failure), guarded=expired)
+    return turn
+
+
+async def end(
+    services: Services, session: Session, checkpoint: Checkpoint, options: RunOptions, cancel: Cancel | None
+) -> Turn:
+    """End a turn that is not running. No agent runs. The turn returned holds the events this made."""
+    turn = _open(services, session, checkpoint, options)
+    root = _root_scope(turn)
+    await _raising_store_errors(turn, ending.cancel(root, cancel) if cancel else ending.finish(root))
+    turn.queue.close()
+    return turn
+
+
+def _open(services: Services, session: Session, checkpoint: Checkpoint, options: RunOptions) -> Turn:
+    checkpoint.values |= as_temp(options.get("values", {}))
+    for name, designated in options.get("for_agents", {}).items():
+        if values := designated.get("values"):
+            checkpoint.agent_values[name] = checkpoint.agent_values.get(name, {}) | as_temp(values)
+    turn = Turn(services, session, checkpoint, options)
+    _mark_started_writes_unknown(turn)
+    return turn
+
+
+def _mark_started_writes_unknown(turn: Turn) -> None:
+    """A write that has started and has no result was in flight when its process died."""
+    for call in list(turn.journal.calls.values()):
+        if call.status == "started" and call.effect == "write":
+            (unknown := replace(call)).move("unknown")
+            turn.journal.defer(Changes(calls=[unknown]))
+
+
+def _root_scope(turn: Turn) -> Scope:
     tree, name = turn.services.tree, turn.checkpoint.agent
     lineage = tree.lineage(name) if name in tree else (tree.root,)
     address = "/".join(agent.name for agent in lineage)
-    return Context(
-        turn, Place(address=address, lineage=lineage, view=View(agent=lineage[-1].name), is_last=True)
-    )
+    path = AgentPath(address=address, lineage=lineage, view=View(agent=lineage[-1].name), is_last=True)
+    return Scope(turn, path, AgentContext)
 
 
-def launch(turn: Turn, failure: Exception | None = None) -> None:
-    """Start the turn's task. With a `failure`, the turn fails with it and no agent runs."""
+async def _launch_after(turn: Turn, first_step: FirstStep, *, guarded: bool = False) -> None:
+    """Commit the first step, and start the turn's task. If the step comes with a failure, no agent runs."""
+    revision = turn.checkpoint.revision
+    try:
+        while True:
+            changes, failure = await first_step()
+            with suppress(StateConflict):  # a hook's change collided, and a hook may run again
+                step = turn.journal.commit(replace(changes, status="running", guarded=guarded))
+                await _raising_store_errors(turn, step)
+                break
+    except asyncio.CancelledError:
+        if turn.checkpoint.revision > revision:  # it is stored as running, and nobody else would end it
+            await _raising_store_errors(turn, ending.cancel(_root_scope(turn), Cancel("abandoned")))
+        raise
     if (seconds := turn.options.get("timeout")) is not None:
-        turn.brakes.apply_after(seconds, Cancel("timeout", timeout=seconds))
+        turn.cancel_scope.apply_after(seconds, Cancel("timeout", timeout=seconds))
     if handle := turn.options.get("cancel"):
-        for early in handle._connect(turn.brakes.apply_threadsafe):
-            turn.brakes.apply(early)
+        for early in handle.connect(turn.cancel_scope.apply_threadsafe):
+            turn.cancel_scope.apply(early)
     turn.services.live[turn.session.key] = turn
-    turn.task = asyncio.create_task(_drive(turn, failure), name=turn.checkpoint.invocation_id)
-    turn.task.add_done_callback(lambda _: _tidy(turn))
+    with callables.in_turn(turn.services.threads):
+        turn.task = asyncio.create_task(_drive(turn, failure), name=turn.checkpoint.invocation_id)
+    turn.task.add_done_callback(lambda _: _release(turn))
+
+
+async def _raising_store_errors(turn: Turn, step: Awaitable[None]) -> None:
+    """Nothing is running yet, so the store's own error can go straight to the caller."""
+    try:
+        await step
+    except Aborted:
+        assert turn.journal.failure
+        raise turn.journal.failure from None
+
+
+# Driving
 
 
 async def _drive(turn: Turn, failure: Exception | None) -> None:
-    root = root_context(turn)
+    root = _root_scope(turn)
     try:
         if failure:
             await ending.fail(root, failure)
-        elif gone := _missing_agent(turn):
-            await ending.finish(
-                root, Error("config", f"The turn cannot go on: agent {gone!r} is gone.", False)
-            )
+        elif change := _tree_change(turn):
+            await ending.finish(root, Error("config", f"The turn cannot go on: {change}.", False))
         else:
-            await _conclude(root, await _work(root))
+            unwound = await _work(root)
+            while isinstance(unwound, Suspended) and not turn.journal.still_waits(unwound):
+                unwound = await _work(root := _root_scope(turn))
+            await _conclude(root, unwound)
     except Aborted:
         _note_unsaved_results(turn)
         return
-    turn.over = True
-    for after_run in root._hooks["after_run"]:
+    turn.journal.closed = True
+    for after_run in root.hooks["after_run"]:
         try:
-            await resolved(after_run(root))
+            await callables.call(after_run, root.context)
         except Exception:
             logger.exception("An after_run hook failed.")
 
 
-def _missing_agent(turn: Turn) -> str | None:
-    """An agent that was at work when the checkpoint was saved, and that a deploy has since removed."""
+def _tree_change(turn: Turn) -> str | None:
+    """An agent that has worked in this turn and has been renamed or moved since would do that work again."""
     checkpoint, tree = turn.checkpoint, turn.services.tree
-    if checkpoint.agent not in tree:
-        return checkpoint.agent
-    frames = [frame for frame in checkpoint.frames.values() if not frame.closed]
-    names = (name for frame in reversed(frames) for name in (frame.agent, frame.transfer_to) if name)
-    return next((name for name in names if name not in tree), None)
+    ours = (checkpoint.invocation_id, "")
+    events = takewhile(lambda event: event.invocation_id in ours, reversed(turn.session.events))
+    paths = {event.run_path for event in events if not event.error}
+    for change in filter(None, map(tree.first_missing, sorted(paths))):
+        return change
+    named = (
+        name for frame in checkpoint.frames.values() for name in (frame.agent, frame.transfer_to) if name
+    )
+    gone = next((name for name in (checkpoint.agent, *named) if name not in tree), None)
+    return gone and f"agent {gone!r} is gone"
 
 
-async def _work(root: Context) -> BaseException | None:
-    """Run the agents, in a task that an immediate cancel can cut. Returns what unwound them, if anything."""
+async def _work(root: Scope) -> BaseException | None:
+    """Run the agents, in a task that an immediate cancel can stop. Returns what unwound them, if anything."""
 
     async def work() -> None:
-        root._turn.brakes.safe_point("immediate")
-        answer = None if root.resumed else await root._hooks.first("before_run", root)
+        root.turn.cancel_scope.safe_point("immediate")
         try:
-            await (run_agent(root) if answer is None else close_with(root, answer))
-        except SystemExit as error:  # it would take the event loop, and every other turn, with it
+            await run_root(root)
+        except SystemExit as error:  # it would stop the event loop, and every other turn with it
             raise AgentError(f"An agent or a hook called exit({error.code!r}).") from error
 
     task = asyncio.create_task(work())
-    root._turn.brakes.attach(task)
+    root.turn.cancel_scope.attach(task)
+    root.turn.takes_answers = True
     with suppress(asyncio.CancelledError):  # the event loop is closing, and has cancelled `task` as well
         await wait_shielded([task])
-    return Halted() if task.cancelled() else task.exception()
+    root.turn.takes_answers = False
+    return TurnCancelled() if task.cancelled() else task.exception()
 
 
-async def _conclude(root: Context, unwound: BaseException | None) -> None:
-    turn, request = root._turn, root._turn.brakes.cancel
-    if turn.broken:
+async def _conclude(root: Scope, unwound: BaseException | None) -> None:
+    turn, request = root.turn, root.turn.cancel_scope.cancel
+    if turn.journal.failure:
         raise Aborted
     if turn.checkpoint.status == "finished":
         return
     if unwound is None:
         await ending.finish(root)
-    elif isinstance(unwound, Halted) or (request and not request.keeps_checkpoint):
+    elif isinstance(unwound, TurnCancelled) or (request and not request.keeps_checkpoint):
         await ending.cancel(root, request or Cancel("abandoned"))
-    elif isinstance(unwound, Interrupted) and turn.checkpoint.interrupts:
+    elif isinstance(unwound, Suspended):
         await ending.wait(root)
     else:
-        await ending.fail(root, unwound)
+        await ending.fail(root, unwound.error if isinstance(unwound, TurnFailed) else unwound)
 
 
 def _note_unsaved_results(turn: Turn) -> None:
-    for call in turn.unsaved_calls:
+    for call in turn.journal.deferred_calls:
         if call.done and call.started_at and call.status != "unknown":
-            status = call.response().status
-            turn.services.note_late_result(turn.session.key, call.id, LateResult(status, call.result))
+            late = LateResult(call.response().status, call.result, call.state)
+            turn.services.in_background(turn.services.note_late_result(turn.session.key, call.id, late))
 
 
-def _tidy(turn: Turn) -> None:
-    turn.over = True
-    turn.brakes.release()
-    turn.outbox.close()
+def _release(turn: Turn) -> None:
+    turn.journal.closed = True
+    turn.cancel_scope.release()
+    turn.queue.close()
     if turn.services.live.get(turn.session.key) is turn:
         del turn.services.live[turn.session.key]

@@ -1,24 +1,21 @@
 """The last step of a run: the turn finishes, waits, pauses, fails or is cancelled."""
 
-from __future__ import annotations
-
+import copy
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import groupby
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from runtime.calls import ToolCall
 from runtime.cancel import Cancel
-from runtime.checkpoint import TurnStatus
-from runtime.engine.services import logger
-from runtime.errors import AgentError
+from runtime.engine.journal import Changes
+from runtime.engine.scope import Scope
+from runtime.engine.tool_calls import results_event
+from runtime.errors import AgentError, StateConflict, logger
 from runtime.events import Actions, Error, Event
 from runtime.models.base import Usage
 from runtime.prompt import texts
-from runtime.tools.results import give_up, mark_reported, results_event
-
-if TYPE_CHECKING:
-    from runtime.context import Context
+from runtime.state import StateChange
 
 _CANCELLED = {
     "stop": "The turn was stopped.",
@@ -27,34 +24,25 @@ _CANCELLED = {
 }
 
 
-async def finish(root: Context, error: Error | None = None) -> None:
+async def finish(root: Scope, error: Error | None = None) -> None:
     """End the turn for good. Each call still open gets a true result."""
-    turn = root._turn
     events, usage = _close_drafts(root, "stopped")
-    calls = [call for call in turn.calls.values() if not call.reported]
-    for call in calls:
-        if not call.done:
-            give_up(call, texts.TURN_ENDED(root.language), root.language)
+    calls = [await _ended(root, call) for call in list(root.journal.calls.values()) if not call.reported]
     innermost_first = sorted(calls, key=lambda call: (-call.agent_address.count("/"), call.agent_address))
     events += [results_event(list(same)) for _, same in groupby(innermost_first, lambda c: c.agent_address)]
     if error:
         events.append(_from_root(root, Event(error=error, usage=usage)))
-
-    def close_calls() -> None:
-        turn.withdraw()
-        mark_reported(turn, calls)
-
-    await _commit(root, "finished", events, close_calls)
+    await _commit(root, Changes(status="finished", events=events, calls=[c.as_reported() for c in calls]))
 
 
-async def cancel(root: Context, request: Cancel) -> None:
+async def cancel(root: Scope, request: Cancel) -> None:
     if request.keeps_checkpoint:
         events, usage = _close_drafts(root, "paused")
         if request.reason == "handover":  # another worker is about to write the same reply again
             events = []
         elif usage:
             events.append(_from_root(root, Event(usage=usage, finish_reason="paused")))
-        await _commit(root, "paused", events)
+        await _commit(root, Changes(status="paused", events=events))
     elif request.reason == "timeout":
         subject = f"Agent {request.agent!r}" if request.agent else "The turn"
         await finish(root, Error("timeout", f"{subject} ran past its {request.timeout:g} s limit.", False))
@@ -62,55 +50,72 @@ async def cancel(root: Context, request: Cancel) -> None:
         await finish(root, Error("cancelled", _CANCELLED[request.reason], False))
 
 
-async def wait(root: Context) -> None:
-    interrupts = list(root._turn.checkpoint.interrupts.values())
+async def wait(root: Scope) -> None:
+    interrupts = list(root.turn.checkpoint.interrupts.values())
     event = _from_root(root, Event(actions=Actions(interrupted=interrupts)), interrupts[0].run_path)
-    await _commit(root, "waiting", [event])
+    await _commit(root, Changes(status="waiting", events=[event]))
 
 
-async def fail(root: Context, error: BaseException) -> None:
+async def fail(root: Scope, error: BaseException) -> None:
     """The checkpoint and the open calls are kept, so that a retry repeats nothing."""
-    run_path = getattr(error, "run_path", root.run_path)
+    run_path = tuple(getattr(error, "run_path", root.run_path))
     if isinstance(error, AgentError):
         failure = Error(error.kind, str(error), False)
     else:
         culprit = getattr(error, "failed_hook", f"Agent {run_path[-1]!r}")
         logger.error("%s failed.", culprit, exc_info=error)
         failure = Error("agent", f"{culprit} raised {type(error).__name__}: {error}", False)
-    await _commit(root, "failed", [_from_root(root, Event(error=failure), run_path)], root._turn.withdraw)
+    await _commit(root, Changes(status="failed", events=[_from_root(root, Event(error=failure), run_path)]))
+
+
+async def _ended(root: Scope, call: ToolCall) -> ToolCall:
+    """The call with a result, and with the state that it changed stored."""
+    call = copy.copy(call)
+    if not call.done:
+        if call.settlement:
+            late = await root.turn.services.sessions.late_result(root.turn.session.key, call.id)
+            call.state = call.state_after(call.settlement, late)
+        call.give_up(texts.TURN_ENDED(root.language), root.language)
+    while change := call.state_to_log:
+        stored = replace(call, state=StateChange())
+        try:
+            event = await _screened(root, call.state_event(change.values))
+            await root.journal.commit(Changes(events=[event], read=change.read, calls=[stored]))
+            return stored
+        except StateConflict as conflict:
+            call.add_note(texts.STATE_NOT_SAVED(root.language, cause=", ".join(conflict.keys)))
+            call.state = change.without(conflict.keys)
+    return call
 
 
 def _close_drafts(
-    root: Context, finish_reason: Literal["stopped", "paused"]
+    root: Scope, finish_reason: Literal["stopped", "paused"]
 ) -> tuple[list[Event], Usage | None]:
     """Events for the text already streamed, and the usage of the model calls that had shown none."""
-    drafts = root._turn.drafts.values()
-    closed = [draft.closed(finish_reason) for draft in drafts]
+    closed = [draft.closed(finish_reason) for draft in root.turn.drafts.values()]
     silent = [event.usage for event in closed if event.usage and not event.content]
     shown = [replace(event, timestamp=time.time()) for event in closed if event.content]
     return shown, sum(silent, Usage()) if silent else None
 
 
-def _from_root(root: Context, event: Event, run_path: tuple[str, ...] = ()) -> Event:
+def _from_root(root: Scope, event: Event, run_path: tuple[str, ...] = ()) -> Event:
     run_path = run_path or root.run_path
-    return replace(event, invocation_id=root.invocation_id, author=run_path[-1], run_path=run_path)
+    invocation_id = root.turn.checkpoint.invocation_id
+    return replace(event, invocation_id=invocation_id, author=run_path[-1], run_path=run_path)
 
 
-async def _commit(
-    root: Context, status: TurnStatus, events: list[Event], alongside: Callable[[], None] | None = None
-) -> None:
-    def apply() -> None:
-        root._turn.checkpoint.status = status
-        if alongside:
-            alongside()
-
-    await root._turn.commit([await _screened(root, event) for event in events], alongside=apply)
+async def _commit(root: Scope, changes: Changes) -> None:
+    changes.events = [await _screened(root, event) for event in changes.events]
+    shown = {event.id for event in changes.events}
+    drafts = [draft for draft in root.turn.drafts.values() if draft.event.id in shown]
+    changes.setups = {digest: setup for draft in drafts for digest, setup in draft.setups.items()}
+    await root.journal.commit(changes)
 
 
-async def _screened(root: Context, event: Event) -> Event:
+async def _screened(root: Scope, event: Event) -> Event:
     """A broken hook must not keep a turn from ending."""
     try:
-        return (await root._speaker.through_hooks(event)).cleaned()
+        return (await root.through_hooks(event)).cleaned()
     except Exception:
         logger.exception("An on_event hook failed on one of a turn's last events.")
         return event.cleaned()

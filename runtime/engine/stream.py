@@ -3,27 +3,23 @@
 from collections.abc import Awaitable, Callable
 from typing import Self
 
-from runtime.cancel import WRITE_GRACE_SECONDS, Cancel
-from runtime.engine.flow import wait_shielded
-from runtime.engine.services import logger
+from runtime.cancel import ABANDON
+from runtime.engine.cancellation import wait_shielded
 from runtime.engine.turn import Turn
+from runtime.errors import logger
 from runtime.events import Event
-
-_ABANDONED = Cancel("abandoned", grace=WRITE_GRACE_SECONDS)
 
 
 class EventStream:
     """Nothing happens until it is read. Closing or dropping it half-way stops the turn."""
 
-    def __init__(self, open_turn: Callable[[], Awaitable[Turn]] | None) -> None:
+    def __init__(self, open_turn: Callable[[], Awaitable[Turn]] | None, turn: Turn | None = None) -> None:
         self._open_turn = open_turn
-        self._turn: Turn | None = None
+        self._turn = turn
 
     @classmethod
     def of(cls, turn: Turn) -> Self:
-        stream = cls(None)
-        stream._turn = turn
-        return stream
+        return cls(None, turn)
 
     @property
     def checkpoint_id(self) -> str | None:
@@ -40,7 +36,7 @@ class EventStream:
         if (turn := self._turn) is None:
             raise StopAsyncIteration
         try:
-            event = await turn.outbox.get()
+            event = await turn.queue.get()
         except BaseException:  # the reader was cancelled
             await self.aclose()
             raise
@@ -48,12 +44,12 @@ class EventStream:
             return event
         if turn.task:
             turn.task.result()
-        raise turn.broken or StopAsyncIteration
+        raise turn.journal.failure or StopAsyncIteration
 
     async def aclose(self) -> None:
         self._open_turn = None
         if self._turn and self._turn.task:
-            self._turn.brakes.apply(_ABANDONED)
+            self._turn.cancel_scope.apply(ABANDON)
             await wait_shielded([self._turn.task])
 
     async def __aenter__(self) -> Self:
@@ -64,9 +60,9 @@ class EventStream:
 
     def __del__(self) -> None:
         turn = self._turn
-        if turn and not turn.over and turn.checkpoint.status == "running":
+        if turn and not turn.journal.closed and turn.checkpoint.status == "running":
             logger.warning(
                 "The events of the %s were left half-read, so its turn is stopped.", turn.session.key
             )
             turn.abandoned = True
-            turn.brakes.apply_threadsafe(_ABANDONED)
+            turn.cancel_scope.apply_threadsafe(ABANDON)

@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import AsyncGenerator, Callable, Sequence
 from typing import Any, Self
 
+from runtime.callables import resolved
 from runtime.errors import ModelError
 from runtime.models.base import Model, ModelOutput, ModelRequest, ModelResponse, Piece, Usage, estimate_tokens
 from runtime.parts import FunctionCall, Part, Text, Thought
-from runtime.plugins.base import resolved
 
 Reply = str | Part | Sequence[str | Part] | ModelResponse | Exception | Callable[[ModelRequest], Any]
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TypeGuard
 
 from runtime.context import Context
-from runtime.errors import ArtifactNotFound, ConfigError, InvalidArguments
+from runtime.errors import ArtifactNotFound, ConfigError, ToolError
 from runtime.events import Event
 from runtime.models.base import ModelRequest
 from runtime.parts import File
@@ -39,7 +39,7 @@ class Attachments(Plugin):
         """In place, so that later plugins get their turn."""
         files = {index: part for index, part in enumerate(message.content) if _may_have_text(part)}
         for index, file in files.items():
-            with suppress(ArtifactNotFound, InvalidArguments):  # the model still gets its name
+            with suppress(ArtifactNotFound, ToolError):  # the model still gets its name
                 text = await text_or_companion(ctx, file.name, file.version)
                 excerpt = first_tokens(text, _room(ctx) // len(files))
                 if len(excerpt) < len(text):

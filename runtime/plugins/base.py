@@ -1,21 +1,17 @@
 """Plugins, and the twelve hooks through which they watch and steer a turn."""
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from runtime import callables
+from runtime.context import Context, ToolContext
 from runtime.errors import ConfigError, PluginCloseError
-
-if TYPE_CHECKING:
-    from runtime.context import Context
-    from runtime.events import Event
-    from runtime.models.base import ModelRequest, ModelResponse
-    from runtime.tools.base import Tool
-    from runtime.tools.context import ToolContext
+from runtime.events import Event
+from runtime.models.base import ModelRequest, ModelResponse
+from runtime.tools.base import Tool
 
 HOOKS = (
     *("on_user_message", "on_event", "before_run", "after_run", "before_agent", "after_agent"),
@@ -24,7 +20,7 @@ HOOKS = (
 
 
 class Plugin:
-    """Override the hooks you need, sync or async. The first one that returns a value, not None, wins."""
+    """Override the hooks you need, async or sync (on a thread). The first that returns a value wins."""
 
     def __init_subclass__(cls) -> None:
         for hook in HOOKS:
@@ -116,7 +112,7 @@ class Hooks:
     async def first(self, name: str, *args: Any) -> Any:
         for hook in self[name]:
             try:
-                value = await resolved(hook(*args))
+                value = await callables.call(hook, *args)
             except Exception as error:
                 owner = next(plugin for plugin in self.plugins if getattr(plugin, name) == hook)
                 vars(error).setdefault("failed_hook", f"The {name} hook of {owner.name}")
@@ -124,11 +120,6 @@ class Hooks:
             if value is not None:
                 return value
         return None
-
-
-async def resolved(value: Any) -> Any:
-    """The result of a function that may be sync or async."""
-    return await value if inspect.isawaitable(value) else value
 
 
 async def close_all(plugins: Iterable[Plugin], timeout: float) -> None:

@@ -10,13 +10,13 @@ from weakref import WeakValueDictionary
 
 from pydantic import Field
 
-from runtime.errors import InvalidArguments
+from runtime.context import ToolContext
+from runtime.errors import ArtifactNotFound, ToolError
 from runtime.plugins.base import Plugin
 from runtime.prompt.language import Phrase
 from runtime.stores.artifacts import Artifact
 from runtime.tools.artifacts import ARTIFACT_TOOLS, NOT_TEXT, SAVED, text_in
 from runtime.tools.base import Tool
-from runtime.tools.context import ToolContext
 from runtime.tools.function import tool
 
 MAX_MATCHES = 50
@@ -48,7 +48,7 @@ MORE_MATCHES = Phrase(
 
 Needle = Annotated[str, Field(min_length=1)]
 
-# The calls of one reply run at once, and two edits of one file must both last. An entry goes with its users.
+# Parallel agents may edit one file at once, and both edits must last. An unused lock is dropped.
 _editing: WeakValueDictionary[tuple[str, str, str], asyncio.Lock] = WeakValueDictionary()
 
 
@@ -63,24 +63,25 @@ class Files(Plugin):
 async def edit_artifact(name: str, old: Needle, new: str, ctx: ToolContext, replace_all: bool = False) -> str:
     def edited(artifact: Artifact) -> str:
         if (text := text_in(artifact)) is None:
-            raise InvalidArguments(NOT_TEXT(ctx.language, name=name, mime_type=artifact.mime_type))
+            raise ToolError(NOT_TEXT(ctx.language, name=name, mime_type=artifact.mime_type))
         if (count := text.count(old)) != 1 and not (count and replace_all):
-            raise InvalidArguments((AMBIGUOUS if count else ABSENT)(ctx.language, name=name, count=count))
+            raise ToolError((AMBIGUOUS if count else ABSENT)(ctx.language, name=name, count=count))
         return text.replace(old, new)
 
     async with _editing.setdefault((ctx.app_name, ctx.user_id, name), asyncio.Lock()):
-        turn, address, latest = ctx._turn, ctx._call.address, await ctx.artifacts.load(name)
-        # The version being edited is stored first, so that after a crash the call can tell if it had saved.
-        base = turn.frame(address).state
-        if base is not None and base < latest.version:
+        try:
+            latest = await ctx.artifacts.load(name)
+        except ArtifactNotFound as error:
+            raise ToolError(str(error)) from None
+        # The version being edited is recorded first, so that after a crash the call can tell if it had saved.
+        base = await ctx.record(lambda: latest.version)
+        if base < latest.version:
             wanted = edited(await ctx.artifacts.load(name, base))
             if (await ctx.artifacts.load(name, base + 1)).text == wanted:
                 ctx.actions.artifact_delta[name] = latest.version
                 return SAVED(ctx.language, name=name, version=base + 1)
-        text = edited(latest)
-        turn.update_frame(address, state=latest.version)
-        await turn.commit()
-        return SAVED(ctx.language, name=name, version=await ctx.artifacts.save(name, text, latest.mime_type))
+        version = await ctx.artifacts.save(name, edited(latest), latest.mime_type)
+        return SAVED(ctx.language, name=name, version=version)
 
 
 @tool(effect="read", description=GLOB)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from runtime.context import Context
+from runtime.context import Context, ToolContext
 from runtime.errors import ConfigError
 from runtime.jsondata import to_json
 from runtime.models.base import Message, ModelRequest, estimate_tokens
@@ -14,7 +14,6 @@ from runtime.prompt.language import Phrase
 from runtime.prompt.window import SHORT_RESULT, count_tokens, head_and_tail
 from runtime.tools.artifacts import PAGE_TOKENS, page_tokens, read_artifact, save_once
 from runtime.tools.base import Tool
-from runtime.tools.context import ToolContext
 
 OLD_RESULT_TOKENS = 32_000  # when the window is unknown
 MARKER_TOKENS = 25  # at most what is left of a result that gave way
@@ -51,7 +50,8 @@ class Reduction(Plugin):
         return (read_artifact, grep_artifacts)
 
     async def after_tool(self, ctx: ToolContext, tool: Tool, args: dict[str, Any], result: Any) -> str | None:
-        if tool.name in self.keep_whole or ctx._call.actions.skip_summarization:  # the latter is for the user
+        is_for_the_user = tool.skip_summarization or ctx.actions.skip_summarization
+        if tool.name in self.keep_whole or is_for_the_user:
             return None
         text, extension = (result, "txt") if isinstance(result, str) else (to_json(result), "json")
         room = page_tokens(ctx, self.max_result_tokens)

@@ -9,14 +9,13 @@ from pathlib import Path
 
 import yaml
 
-from runtime.context import Context
-from runtime.errors import ConfigError, InvalidArguments
+from runtime.context import Context, ToolContext
+from runtime.errors import ConfigError, ToolError
 from runtime.models.base import ModelRequest
 from runtime.plugins.base import Plugin
 from runtime.plugins.instruction import add_instruction
 from runtime.prompt.language import Phrase
 from runtime.tools.base import Tool
-from runtime.tools.context import ToolContext
 from runtime.tools.function import tool
 
 SKILL_FILE = "SKILL.md"
@@ -78,16 +77,16 @@ class Skills(Plugin):
 
     def _load(self, name: str, ctx: ToolContext, file: str | None = None) -> str:
         """An agent has one `load_skill`, however many of these plugins apply to it."""
-        skills = ChainMap(*(each._skills for each in ctx._caller._hooks.plugins if isinstance(each, Skills)))
+        skills = ChainMap(*(each._skills for each in ctx.plugins if isinstance(each, Skills)))
         if (skill := skills.get(name)) is None:
-            raise InvalidArguments(NO_SUCH_SKILL(ctx.language, name=name, known=", ".join(skills)))
+            raise ToolError(NO_SUCH_SKILL(ctx.language, name=name, known=", ".join(skills)))
         files, file = skill.files(), (file or SKILL_FILE).removeprefix("./")
         if file == SKILL_FILE:
             return skill.body + (
                 FILES(ctx.language, files=", ".join(files[:MAX_LISTED_FILES])) if files else ""
             )
         if file not in files:
-            raise InvalidArguments(NO_SUCH_FILE(ctx.language, name=name, file=file))
+            raise ToolError(NO_SUCH_FILE(ctx.language, name=name, file=file))
         return _read_text(skill.folder / file, shown_as=file)
 
 

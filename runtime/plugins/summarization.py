@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from runtime.context import Context
-from runtime.engine.services import logger
-from runtime.errors import ConfigError, ModelError
+from runtime.errors import ConfigError, ModelError, logger
 from runtime.events import USER, Actions, Event
 from runtime.jsondata import to_json
 from runtime.models.base import Message, Model, ModelRequest, Usage, estimate_tokens
@@ -47,9 +46,9 @@ class Summarization(Plugin):
         self.model = model
 
     async def before_model(self, ctx: Context, request: ModelRequest) -> None:
-        view, language = ctx._place.view, ctx.language
+        view, language = ctx.view, ctx.language
         limit = self.max_tokens or (ctx.model.context_window or DEFAULT_WINDOW) // 2
-        tried = f"summarized:{ctx._place.branch}"  # once a turn, whether it worked or not
+        tried = f"summarized:{ctx.branch}"  # once a turn, whether it worked or not
         if view.parent_call_id or count_tokens(request.messages) <= limit or ctx.values.get(tried):
             return
         events = [e for e in visible_events(ctx.session.events, view) if not e.actions.summarizes_through]
@@ -77,7 +76,7 @@ class Summarization(Plugin):
                 instruction=SUMMARIZE(ctx.language, words=words),
                 messages=[Message("user", (Text(earlier + passage),))],
             )
-            ctx._turn.brakes.safe_point("after_tools")
+            ctx.check_cancel()
             try:
                 response = await model.complete(asked)
             except ModelError as error:
@@ -99,7 +98,7 @@ def _first_kept(events: Sequence[Event], ctx: Context, keep_tokens: int) -> int:
     *earlier, current = opening.values() or [0]
     kept = current
     for start in reversed(earlier):
-        turn = build_history(events[start:kept], ctx._place.view, ctx.language, ctx.session.memo)
+        turn = build_history(events[start:kept], ctx.view, ctx.language, ctx.session.memo)
         if (keep_tokens := keep_tokens - count_tokens(turn)) < 0:
             break
         kept = start

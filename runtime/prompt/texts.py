@@ -62,6 +62,14 @@ WITHHELD = Phrase(
     en="The call succeeded, but its result is withheld: a check of it did not finish.",
     zh="调用已成功，但对结果的检查未能完成，因此不予提供。",
 )
+RESULT_NOT_DATA = Phrase(
+    en="The call succeeded, but it returned {value}, which is not data.",
+    zh="调用已成功，但返回值（{value}）不是可用的数据。",
+)
+STATE_NOT_SAVED = Phrase(
+    en="The call succeeded, but its change to the state was not saved: {cause}",
+    zh="调用已成功，但它对状态的更改未能保存：{cause}",
+)
 AFTER_UNKNOWN = Phrase(
     en="An earlier call of this tool in this session may have taken effect, and is not settled.",
     zh="本会话中此工具先前的一次调用可能已经生效，且尚未确认。",

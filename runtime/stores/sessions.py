@@ -17,7 +17,7 @@ from runtime.events import Event
 from runtime.interrupts import Interrupt, Settlement
 from runtime.jsondata import require_json
 from runtime.operations import Operation
-from runtime.state import MISSING, in_scope, scope_of
+from runtime.state import MISSING, in_scope, lasting, scope_of
 from runtime.stores.checkpoints import CheckpointStore, InMemoryCheckpointStore
 
 Closure = Literal["answered", "expired", "withdrawn"]
@@ -82,7 +82,10 @@ class SessionStore(ABC):
 
     @abstractmethod
     async def settle(self, key: SessionKey, call_id: str, settlement: Settlement) -> None:
-        """Record the outcome of an unsettled call. Raises ResumeError if there is no such call."""
+        """Record the outcome of an unsettled call, and log the state changes that this confirms.
+
+        Raises ResumeError if there is no such call, and StateConflict if those changes cannot be merged.
+        """
 
     @abstractmethod
     async def note_late_result(self, key: SessionKey, call_id: str, late: LateResult) -> None:
@@ -108,7 +111,7 @@ def check_expected_state(step: Step, stored: Mapping[str, Any]) -> None:
 
 
 def settlement_after(call: ToolCall, stored: Settlement | None) -> Settlement | None:
-    """The settlement to store with `call`, given that a person may have added one behind the turn's back."""
+    """The settlement to store with `call`, given that a person may have added one meanwhile."""
     if call.status == "started":
         return None
     settlement = call.settlement or stored
@@ -170,9 +173,7 @@ class InMemorySessionStore(SessionStore):
             stored.operations = []
         session.checkpoint_id, session.updated_at = step.checkpoint.id, time.time()
         for event in step.events:
-            event.seq = len(session.events) + 1
-            session.events.append(Event.from_json(event.to_json()))  # out of the reader's reach
-            self._apply(session, session.events[-1].actions.state_delta)
+            self._append(session, event)
         for call in step.calls:
             before = stored.calls.get(call.id, call).settlement
             self._keep(stored, replace(call, settlement=settlement_after(call, before)))
@@ -181,7 +182,10 @@ class InMemorySessionStore(SessionStore):
         stored = self._stored(key)
         if (call := stored.calls.get(call_id)) is None or not call.unsettled:
             raise ResumeError(f"The {key} has no unsettled call {call_id!r}.")
-        self._keep(stored, replace(call, settlement=settlement))
+        change = call.state_after(settlement, stored.late.get(call_id))
+        if values := lasting(change.merged_into(self._state(stored.session))):
+            self._append(stored.session, call.state_event(values))
+        self._keep(stored, replace(call, settlement=settlement.without_state() if change else settlement))
 
     async def note_late_result(self, key: SessionKey, call_id: str, late: LateResult) -> None:
         if stored := self._sessions.get(key):
@@ -194,6 +198,11 @@ class InMemorySessionStore(SessionStore):
         if key not in self._sessions:
             raise SessionNotFound(f"There is no {key}.")
         return self._sessions[key]
+
+    def _append(self, session: Session, event: Event) -> None:
+        event.seq = len(session.events) + 1
+        session.events.append(Event.from_json(event.to_json()))  # out of the reader's reach
+        self._apply(session, session.events[-1].actions.state_delta)
 
     def _keep(self, stored: _Stored, call: ToolCall) -> None:
         stored.calls[call.id] = call

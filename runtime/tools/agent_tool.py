@@ -3,14 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from runtime.agents.base import Agent, AgentLike, as_agent
-from runtime.context import Place
-from runtime.engine.lifecycle import last_text, run_agent
+from runtime.agents.base import as_agent
+from runtime.context import AgentLike, ToolContext
 from runtime.errors import ConfigError
-from runtime.events import View
 from runtime.interrupts import Approval
 from runtime.tools.base import Tool, object_schema
-from runtime.tools.context import ToolContext
 from runtime.tools.function import as_policy
 
 
@@ -39,19 +36,4 @@ class AgentTool(Tool):
         )
 
     async def run(self, args: dict[str, Any], ctx: ToolContext) -> str:
-        return await delegate(ctx, self.agents[0], args["request"])
-
-
-async def delegate(ctx: ToolContext, agent: Agent, request: str) -> str:
-    """Run an agent inside a call. Its exit, escalate and break-loop go no further than this."""
-    inner = ctx._caller._at(
-        Place(
-            address=f"{ctx._call.address}/{agent.name}",
-            lineage=(agent,),
-            view=View(agent=agent.name, parent_call_id=ctx.call_id, request=request),
-            outer_path=ctx.run_path,
-            branch=ctx._place.branch,
-        )
-    )
-    await run_agent(inner)
-    return last_text(inner)
+        return await ctx.delegate(self.agents[0], args["request"])

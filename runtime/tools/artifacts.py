@@ -5,13 +5,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from runtime.context import BaseContext
-from runtime.errors import ArtifactNotFound, InvalidArguments
+from runtime.context import BaseContext, ToolContext
+from runtime.errors import ArtifactNotFound, ConfigError, ToolError
 from runtime.jsondata import clean_text
 from runtime.models.base import estimate_tokens
 from runtime.prompt.language import Phrase
-from runtime.stores.artifacts import Artifact
-from runtime.tools.context import ToolContext
+from runtime.stores.artifacts import Artifact, check_name
 from runtime.tools.function import tool
 
 __all__ = ["ARTIFACT_TOOLS", "list_artifacts", "read_artifact", "save_artifact"]
@@ -62,7 +61,7 @@ async def read_artifact(
 ) -> str:
     text = await text_or_companion(ctx, name, version)
     if offset and offset >= len(text):
-        raise InvalidArguments(PAST_THE_END(ctx.language, name=name, size=len(text)))
+        raise ToolError(PAST_THE_END(ctx.language, name=name, size=len(text)))
     page = first_tokens(text[offset : offset + (limit or len(text))], page_tokens(ctx))
     end = offset + len(page)
     if end < len(text):
@@ -72,6 +71,10 @@ async def read_artifact(
 
 @tool(effect="idempotent", description=SAVE)
 async def save_artifact(name: str, text: str, ctx: ToolContext) -> str:
+    try:
+        check_name(name)
+    except ConfigError as error:
+        raise ToolError(str(error)) from None
     version = await save_once(ctx, name, text)
     return SAVED(ctx.language, name=name, version=version)
 
@@ -81,7 +84,7 @@ ARTIFACT_TOOLS = (list_artifacts, read_artifact, save_artifact)
 
 def page_tokens(ctx: ToolContext, most: int = PAGE_TOKENS) -> int:
     """How long one result may be, for the model that will read it."""
-    window = ctx._caller.model.context_window
+    window = ctx.model.context_window
     return most if window is None else min(most, window // PAGES_PER_WINDOW)
 
 
@@ -116,4 +119,4 @@ async def text_or_companion(ctx: BaseContext, name: str, version: int | None) ->
         return text
     with suppress(ArtifactNotFound):
         return (await ctx.artifacts.load(name + TEXT_COMPANION, version)).text
-    raise InvalidArguments(NOT_TEXT(ctx.language, name=name, mime_type=artifact.mime_type))
+    raise ToolError(NOT_TEXT(ctx.language, name=name, mime_type=artifact.mime_type))

@@ -1,39 +1,55 @@
 """What every tool is."""
 
-from __future__ import annotations
-
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, get_args
+from typing import Any, ClassVar, get_args
 
 import jsonschema
 from pydantic import ValidationError
 from referencing import Registry
 
+from runtime import callables
 from runtime.calls import Effect
+from runtime.context import AgentLike, ToolContext
 from runtime.errors import ConfigError, InvalidArguments
 from runtime.interrupts import Approval
 from runtime.jsondata import coerce_json, digest, to_json
 from runtime.models.base import ToolSpec
-from runtime.plugins.base import resolved
 from runtime.prompt.language import Phrase
 
-if TYPE_CHECKING:
-    from runtime.agents.base import Agent
-    from runtime.tools.context import ToolContext
-
 DEFAULT_TIMEOUT = 300.0
+MAX_ATTEMPTS = 100
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _LOCAL_REFS: Registry[Any] = Registry()  # a schema from elsewhere must not make us fetch its `$ref`s
 
 
-class Tool(ABC):
-    """Subclass it when a function will not do. Calls reach `run` only through the gate."""
+@dataclass(frozen=True, slots=True)
+class Retry:
+    """How often a failing call is tried in all, and the wait before each further try."""
 
-    agents: Sequence[Agent] = ()  # those it may run
+    attempts: int = 3
+    delay: float | timedelta = 0.5  # seconds
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.attempts, int) and 1 <= self.attempts <= MAX_ATTEMPTS and self.seconds >= 0):
+            raise ConfigError(f"Retry takes 1 to {MAX_ATTEMPTS} attempts, and a delay of 0 seconds or more.")
+
+    @property
+    def seconds(self) -> float:
+        return self.delay.total_seconds() if isinstance(self.delay, timedelta) else self.delay
+
+
+class Tool(ABC):
+    """Subclass it when a function will not do. The engine calls `run` once a call has passed its checks."""
+
+    agents: Sequence[AgentLike] = ()  # those it may run
+    uses_state = True  # unless it only reads, its calls in one reply then run in order
+    needs_instance = False
     delegates: ClassVar[bool] = False  # it has no effect of its own, so it resumes, and is never unknown
 
     def __init__(
@@ -45,6 +61,7 @@ class Tool(ABC):
         effect: Effect = "write",
         approval: Approval | None = None,
         timeout: float | None = DEFAULT_TIMEOUT,
+        retries: Retry | None = None,
         long_running: bool = False,
         skip_summarization: bool = False,
     ) -> None:
@@ -52,12 +69,20 @@ class Tool(ABC):
             raise ConfigError(f"A tool's name is 1 to 64 ASCII letters, digits, _ or -, not {name!r}.")
         if effect not in get_args(Effect):
             raise ConfigError(f"The effect of tool {name!r} is one of {get_args(Effect)}, not {effect!r}.")
+        if retries and not isinstance(retries, Retry):
+            raise ConfigError(f"retries= is a Retry, such as Retry(3, 0.5), not {retries!r}.")
+        if retries and effect == "write":
+            raise ConfigError(
+                f"Tool {name!r} is a write, so a retry could repeat its effect. If it passes "
+                'ctx.idempotency_key to its service, declare effect="idempotent".'
+            )
         self.name = name
         self.description = description
         self.parameters = parameters
         self.effect = effect
         self.approval = approval
         self.timeout = timeout
+        self.retries = retries or (Retry() if effect == "idempotent" else Retry(1))
         self.long_running = long_running
         self.skip_summarization = skip_summarization
 
@@ -81,10 +106,14 @@ class Tool(ABC):
             raise InvalidArguments(_list_problems([(error.absolute_path, error.message) for error in errors]))
         return checked
 
+    def accepts_format_1(self, args: Mapping[str, Any]) -> bool:
+        """Format 1 stored the output of `validate`'s parse. Whether parsing that again changes nothing."""
+        return True
+
     async def approval_for(self, args: dict[str, Any]) -> Approval | None:
         """The policy that a call with these validated arguments falls under, if any."""
         policy = self.approval
-        return policy if policy and (policy.when is None or await resolved(policy.when(args))) else None
+        return policy if policy and (policy.when is None or await callables.call(policy.when, args)) else None
 
     @cached_property
     def schema_digest(self) -> str:
@@ -95,7 +124,7 @@ class Tool(ABC):
 class Toolset(ABC):
     """Tools that are only known at run time, such as a server's."""
 
-    agents: Sequence[Agent] = ()
+    agents: Sequence[AgentLike] = ()
 
     @abstractmethod
     async def tools(self) -> Sequence[Tool]: ...

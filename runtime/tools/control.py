@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from runtime.context import ToolContext
 from runtime.prompt import texts
 from runtime.tools.base import Tool, object_schema
-from runtime.tools.context import ToolContext
 from runtime.tools.function import tool
 
 

@@ -1,32 +1,24 @@
 """Tools made from Python functions."""
 
+import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import (
-    Annotated,
-    Any,
-    Generic,
-    ParamSpec,
-    TypedDict,
-    TypeVar,
-    Unpack,
-    get_args,
-    get_type_hints,
-    overload,
-)
+from types import MethodType
+from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
-import docstring_parser
-from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic import PydanticUserError, ValidationError
 
+from runtime import callables
 from runtime.calls import Effect
+from runtime.context import ToolContext
 from runtime.errors import ConfigError, InvalidArguments
 from runtime.interrupts import Approval
-from runtime.jsondata import coerce_json
-from runtime.plugins.base import resolved
 from runtime.prompt.language import Phrase
-from runtime.tools.base import Tool, describe_errors, without_keywords
-from runtime.tools.context import ToolContext
+from runtime.tools import arguments
+from runtime.tools.arguments import Arguments
+from runtime.tools.base import Retry, Tool, describe_errors, without_keywords
+from runtime.tools.signature import Signature, unwrapped
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -38,6 +30,7 @@ class ToolOptions(TypedDict, total=False):
     effect: Effect
     approval: bool | Callable[..., Any] | Approval | None
     timeout: float | None
+    retries: Retry | None
     long_running: bool
     skip_summarization: bool
 
@@ -45,64 +38,85 @@ class ToolOptions(TypedDict, total=False):
 class FunctionTool(Tool, Generic[P, R]):
     """The schema comes from the type hints and the docstring. A sync function runs on a thread."""
 
+    function: Callable[P, R]
+    options: ToolOptions
+
     def __init__(self, function: Callable[P, R], **options: Unpack[ToolOptions]) -> None:
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise ConfigError(f"Tool {function.__name__!r} yields, but a tool must return its result.")
-        docstring = docstring_parser.parse(inspect.getdoc(function) or "")
-        name = options.pop("name", None) or getattr(function, "__name__", type(function).__name__)
-        self.function = function
+        if isinstance(inner := unwrapped(function), FunctionTool):  # it keeps its approval and its effect
+            options = inner.options | options
+            function = _rebound(function, inner.function)
+            inner = unwrapped(function)
+        name = options.get("name") or str(getattr(inner, "__name__", type(inner).__name__))
+        if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
+            raise ConfigError(f"Tool {name!r} yields, but a tool must return its result.")
+        self.function, self.options = function, options
         try:
-            self._arguments, self._context_names = _read_signature(name, function, docstring)
-            schema = self._arguments.model_json_schema()
+            self.signature = Signature(name, function)
+            schema = self.signature.model.model_json_schema()
         except (PydanticUserError, NameError) as error:
             raise ConfigError(
                 f"The type hints of tool {name!r} do not make a JSON schema: {error}"
             ) from error
-        description = options.pop("description", None) or (docstring.description or "").strip()
-        approval = as_policy(options.pop("approval", None))
-        others: dict[str, Any] = dict(options)
-        parameters = without_keywords(schema, "title")
-        super().__init__(
-            name=name, description=description, parameters=parameters, approval=approval, **others
-        )
-        if approval and approval.when:
-            self._predicate_arguments(approval.when, dict.fromkeys(schema["properties"]))
+        declared: dict[str, Any] = {
+            **options,
+            "name": name,
+            "description": options.get("description") or self.signature.description,
+            "approval": as_policy(options.get("approval")),
+        }
+        super().__init__(parameters=without_keywords(schema, "title"), **declared)
+        self.uses_state = bool(self.signature.context_names)
+        self.needs_instance = self.signature.is_method
+        if self.approval and self.approval.when:
+            self._predicate_arguments(self.approval.when, dict.fromkeys(schema["properties"]))
+
+    def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool[..., R]":
+        """On a method, each instance has a tool of its own."""
+        if instance is None or not self.needs_instance:
+            return self
+        bound = copy.copy(self)
+        bound.function, bound.needs_instance = MethodType(self.function, instance), False
+        return bound
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """Call the plain function, as a unit test would."""
+        if self.approval and callables.turn_executor.get():
+            raise ConfigError(
+                f"Tool {self.name!r} needs approval, so a turn cannot call it as a plain function. "
+                "Let a model call it, or write `await ctx.call(tool, ...)` in an agent."
+            )
         return self.function(*args, **kwargs)
 
-    def validate(self, args: dict[str, Any]) -> dict[str, Any]:
-        checked: dict[str, Any] = coerce_json(self._parse(args).model_dump(mode="json", by_alias=True))
-        return checked
+    def validate(self, args: dict[str, Any]) -> Arguments:
+        try:
+            return arguments.complete(self.signature.model, Arguments.of(args))
+        except ValidationError as error:
+            raise InvalidArguments(describe_errors(error)) from None
+
+    def accepts_format_1(self, args: Mapping[str, Any]) -> bool:
+        return arguments.is_own_output(self.signature.model, args)
 
     async def approval_for(self, args: dict[str, Any]) -> Approval | None:
         policy = self.approval
         if policy is None or policy.when is None:
             return policy
-        needed = await resolved(policy.when(**self._predicate_arguments(policy.when, self._keywords(args))))
-        return policy if needed else None
+        wanted = self._predicate_arguments(policy.when, self._keywords(args))
+        return policy if await callables.call(policy.when, **wanted) else None
 
     async def run(self, args: dict[str, Any], ctx: ToolContext) -> Any:
         function: Callable[..., Any] = self.function
-        call = partial(function, **self._keywords(args), **dict.fromkeys(self._context_names, ctx))
-        return await resolved(
-            call() if inspect.iscoroutinefunction(self.function) else await ctx._on_thread(call)
-        )
-
-    def _parse(self, args: dict[str, Any]) -> BaseModel:
-        try:
-            return self._arguments.model_validate(args)
-        except ValidationError as error:
-            raise InvalidArguments(describe_errors(error)) from None
+        call = partial(function, **self._keywords(args), **dict.fromkeys(self.signature.context_names, ctx))
+        return await callables.resolved(call() if callables.is_async(function) else await ctx.run_sync(call))
 
     def _keywords(self, args: dict[str, Any]) -> dict[str, Any]:
-        parsed = self._parse(args)
-        return {str(field.alias): getattr(parsed, key) for key, field in self._arguments.model_fields.items()}
+        try:
+            return self.signature.keywords(arguments.parse(self.signature.model, Arguments.of(args)))
+        except ValidationError as error:
+            raise InvalidArguments(describe_errors(error)) from None
 
     def _predicate_arguments(self, predicate: Callable[..., Any], keywords: dict[str, Any]) -> dict[str, Any]:
         """A predicate names the parameters it wants, or takes them all as `args` or as `**kwargs`."""
         wanted = inspect.signature(predicate).parameters.values()
+        keywords = self.signature.bound | keywords
         if any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted):
             return keywords
         offered = {"args": keywords, **keywords}
@@ -115,6 +129,13 @@ class FunctionTool(Tool, Generic[P, R]):
         return {parameter.name: offered[parameter.name] for parameter in wanted if parameter.name in offered}
 
 
+def _rebound(wrapper: Callable[..., Any], function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, with whatever arguments `wrapper` binds."""
+    if not isinstance(wrapper, partial):
+        return function
+    return partial(_rebound(wrapper.func, function), *wrapper.args, **wrapper.keywords)
+
+
 def as_policy(approval: bool | Callable[..., Any] | Approval | None) -> Approval | None:
     if approval is None or isinstance(approval, Approval):
         return approval
@@ -123,33 +144,6 @@ def as_policy(approval: bool | Callable[..., Any] | Approval | None) -> Approval
     if callable(approval):
         return Approval(when=approval)
     raise ConfigError(f"approval= is True, a predicate or an Approval, not {approval!r}.")
-
-
-def _read_signature(
-    name: str, function: Callable[..., Any], docstring: docstring_parser.Docstring
-) -> tuple[type[BaseModel], list[str]]:
-    """A model of the arguments, and the names of the parameters that take the context."""
-    hints = get_type_hints(function, include_extras=True) if inspect.isroutine(function) else {}
-    documented = {parameter.arg_name: parameter.description for parameter in docstring.params}
-    fields: dict[str, Any] = {}
-    context_names = []
-    for index, parameter in enumerate(inspect.signature(function).parameters.values()):
-        hint = hints.get(
-            parameter.name, Any if parameter.annotation is parameter.empty else parameter.annotation
-        )
-        if ToolContext in (hint, *get_args(hint)):
-            context_names.append(parameter.name)
-            continue
-        if parameter.name in ("ctx", "tool_context") and parameter.annotation is parameter.empty:
-            raise ConfigError(f"Tool {name!r} must annotate {parameter.name}: ToolContext, to be given one.")
-        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-            raise ConfigError(f"Tool {name!r} takes {parameter}, but a model can only pass named arguments.")
-        details: dict[str, Any] = {"description": text} if (text := documented.get(parameter.name)) else {}
-        default = ... if parameter.default is parameter.empty else parameter.default
-        # An alias lets a parameter have any name, even one that pydantic reserves.
-        fields[f"p{index}"] = (Annotated[hint, Field(alias=parameter.name, **details)], default)
-    config = ConfigDict(extra="forbid", allow_inf_nan=False)
-    return create_model(name, __config__=config, **fields), context_names
 
 
 @overload

@@ -1,10 +1,11 @@
-"""The tools of an MCP server. They pass the same gate as any other, and the server has no say in it."""
+"""The tools of an MCP server. Their calls are checked like any other, and the server has no say in that."""
 
 from __future__ import annotations
 
 import os
 import time
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import AsyncExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, get_args
 from urllib.parse import urlsplit
@@ -13,13 +14,21 @@ import jsonschema
 from referencing.exceptions import Unresolvable
 
 from runtime.calls import Effect
-from runtime.engine.services import logger
-from runtime.errors import AgentError, ConfigError, InvalidArguments, OutcomeUnknown
+from runtime.context import ToolContext
+from runtime.errors import (
+    AgentError,
+    ConfigError,
+    InvalidArguments,
+    NotSent,
+    OutcomeUnknown,
+    ToolError,
+    ToolsUnavailable,
+    logger,
+)
 from runtime.interrupts import Approval
 from runtime.jsondata import clean_text, coerce_json
 from runtime.models.base import ToolSpec
 from runtime.tools.base import DEFAULT_TIMEOUT, Tool, Toolset
-from runtime.tools.context import ToolContext
 from runtime.tools.function import as_policy
 from runtime.tools.mcp_connection import Connection, Transport, http_transport, stdio_transport
 from runtime.tools.mcp_formats import provider_names, provider_schema, read_result
@@ -31,7 +40,7 @@ __all__ = ["McpToolError", "McpToolset"]
 
 
 class McpToolError(AgentError):
-    """The server answered that the call failed."""
+    """The server answered that the call failed. That does not say whether it took effect first."""
 
 
 class McpOptions(TypedDict, total=False):
@@ -140,6 +149,8 @@ class McpToolset(Toolset):
 
 
 class _McpTool(Tool):
+    uses_state = False
+
     def __init__(self, connection: Connection, remote_name: str, **declared: Any) -> None:
         super().__init__(**declared)
         self.remote_name = remote_name
@@ -158,8 +169,12 @@ class _McpTool(Tool):
     async def run(self, args: dict[str, Any], ctx: ToolContext) -> Any:
         from mcp import MCPError, types
 
-        async with self._connection.use() as (client, _):
-            ctx._turn.ensure_owner()  # again, since connecting may have taken a while
+        async with AsyncExitStack() as stack:
+            try:
+                client, _ = await stack.enter_async_context(self._connection.use())
+            except ToolsUnavailable as outage:
+                raise NotSent(str(outage)) from None
+            ctx.ensure_owner()  # again, since connecting may have taken a while
             try:
                 result = await client.call_tool(self.remote_name, args)
             except Exception as error:
@@ -167,7 +182,7 @@ class _McpTool(Tool):
                     types.INVALID_PARAMS,
                     types.METHOD_NOT_FOUND,
                 ):
-                    raise McpToolError(error.message) from None
+                    raise ToolError(error.message) from None
                 raise OutcomeUnknown(
                     f"The MCP server {self._connection.name} gave no result: {error}"
                 ) from error

@@ -116,7 +116,6 @@ class Connection:
                     return
             finally:
                 link.release()
-        # Raised outside the handler: with a network error as its context, the gate would call it unknown.
         raise ToolsUnavailable(f"The MCP server {self.name} is unavailable: {cause}")
 
     async def close(self) -> None:

@@ -9,9 +9,9 @@ from collections import Counter
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
+from runtime.context import ToolContext
 from runtime.jsondata import digest
 from runtime.prompt.language import Phrase
-from runtime.tools.context import ToolContext
 
 if TYPE_CHECKING:
     from mcp.types import CallToolResult, ContentBlock

@@ -5,16 +5,14 @@ from typing import Annotated
 
 from pydantic import StringConstraints
 
-from runtime.context import BaseContext, Context
-from runtime.engine.services import logger
-from runtime.errors import ModelError
+from runtime.context import BaseContext, Context, ToolContext
+from runtime.errors import ModelError, logger
 from runtime.jsondata import digest
 from runtime.models.base import ModelRequest
 from runtime.plugins.base import Plugin
 from runtime.plugins.instruction import add_instruction
 from runtime.prompt.language import Phrase
 from runtime.prompt.window import head_and_tail
-from runtime.tools.context import ToolContext
 from runtime.tools.function import tool
 
 __all__ = ["MEMORY_TOOLS", "PreloadMemory", "remember", "search_memory"]

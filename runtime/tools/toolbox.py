@@ -39,6 +39,8 @@ async def gather_tools(
 
 
 def _as_tool(given: object) -> Tool | Toolset:
+    if isinstance(given, Tool) and given.needs_instance:
+        raise ConfigError(f"Tool {given.name!r} is a method. Take it from an instance, not from the class.")
     if isinstance(given, Tool | Toolset):
         return given
     if isinstance(given, Agent):

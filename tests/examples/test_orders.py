@@ -7,6 +7,7 @@ from django.db import connection
 
 from agentsite.examples.models import Order, Refund
 from agentsite.examples.orders import list_orders, look_up_order, refund
+from runtime import ToolError
 
 
 @pytest.fixture(autouse=True)
@@ -21,10 +22,10 @@ def call(key):
 def test_refunds_add_up_to_the_total_at_most():
     assert "$10.10" in refund(call("a"), 7, 10.1)
     assert look_up_order(7) == "Order 7: Kettle, delivered, total $30.30, $10.10 refunded."
-    with pytest.raises(ValueError, match=r"Only \$20.20"):
+    with pytest.raises(ToolError, match=r"Only \$20.20"):
         refund(call("b"), 7, 20.21)
     assert "$20.20" in refund(call("c"), 7)
-    with pytest.raises(ValueError, match="already refunded"):
+    with pytest.raises(ToolError, match="already refunded"):
         refund(call("d"), 7)
     assert look_up_order(7) in list_orders()
 
@@ -35,11 +36,11 @@ def test_a_call_that_runs_again_refunds_once():
 
 
 def test_what_is_refused():
-    with pytest.raises(ValueError, match="two decimal places"):
+    with pytest.raises(ToolError, match="two decimal places"):
         refund(call("a"), 7, 0.001)
-    with pytest.raises(ValueError, match="greater than 0"):
+    with pytest.raises(ToolError, match="greater than 0"):
         refund.validate({"order": 7, "amount": -5})
-    with pytest.raises(LookupError, match="The orders are 7"):
+    with pytest.raises(ToolError, match="The orders are 7"):
         look_up_order(10**30)
 
 
@@ -48,7 +49,7 @@ def test_refunds_at_the_same_time_cannot_overdraw():
     def attempt(key):
         try:
             return refund(call(key), 7, 20)
-        except ValueError:
+        except ToolError:
             return None
         finally:
             connection.close()

@@ -111,7 +111,7 @@ def office(world):
 async def play(host, tripwire, tree=office):
     """Send "work", then "hello" as soon as that turn is stored, and answer whatever is asked."""
     world = World(asks=True)
-    agent, unsent, settled = tree(world), ["hello"], []
+    agent, unsent = tree(world), ["hello"]
     checker = Runner(app_name="app", agent=agent)
     await host.send("work")
     for _ in range(200):
@@ -122,15 +122,15 @@ async def play(host, tripwire, tree=office):
         if tripwire.tripped != crashed_before:
             continue
         if checkpoint.status == "finished" and not unsent:
-            return world, session, settled
+            return world, session
         assert checkpoint.status in ("waiting", "finished"), session.events[-1]
         if unsent:
             await host.send(unsent.pop())
         for interrupt in checkpoint.interrupts.values():
             if interrupt.kind == "unknown_outcome":  # an operator looks at the world to settle it
-                happened = interrupt.call_id in world.written_keys
-                data = Settlement("happened", "It is there.") if happened else Settlement("retry")
-                settled += [f"write_{interrupt.args['label']}"] * happened
+                key = f"write_{interrupt.args['label']}"
+                happened = Settlement("happened", "It is there.", {key: session.state.get(key, 0) + 1})
+                data = happened if interrupt.call_id in world.written_keys else Settlement("retry")
             else:
                 data = answer_to(interrupt)
             await host.answer(interrupt, await checker.check_answer(interrupt, data))
@@ -149,9 +149,9 @@ async def crash_and_check(host, number, side, tree=office):
     """Returns the Tripwire: where commits race, a run may have too few of them to reach `number`."""
     if tree not in _undisturbed:
         _undisturbed[tree] = await play(MemoryHost(), Tripwire(), tree)
-    calm_world, calm_session, _ = _undisturbed[tree]
+    calm_world, calm_session = _undisturbed[tree]
 
-    world, session, settled = await play(host, tripwire := Tripwire(number, side), tree)
+    world, session = await play(host, tripwire := Tripwire(number, side), tree)
 
     check_log(session.events)
     assert [event.text for event in session.events if event.author == "user"] == ["work", "hello"]
@@ -160,8 +160,5 @@ async def crash_and_check(host, number, side, tree=office):
     assert world.writes == calm_world.writes
     assert len(set(world.written_keys)) == len(world.written_keys)
     assert session.calls == []
-    state = dict(session.state)
-    for key in settled:  # a write that was caught by the crash lost its state delta with its result
-        state[key] = state.get(key, 0) + 1
-    assert state == calm_session.state
+    assert session.state == calm_session.state
     return tripwire

@@ -1,7 +1,6 @@
 import pytest
 
-from runtime.engine import opening
-from runtime.tools import gate
+from runtime.engine import driver, tool_calls
 from tests.runtime.crashing import SIDES, MemoryHost, count_commits, crash_and_check
 
 
@@ -18,7 +17,10 @@ async def test_a_crash_at_any_commit_loses_nothing_and_repeats_no_write(side):
 
 
 async def test_the_checks_notice_an_engine_that_repeats_writes(monkeypatch):
-    monkeypatch.setattr(opening, "_doubt_started_writes", lambda turn: None)
-    monkeypatch.setattr(gate, "_find_tool", lambda ctx, tools, call: tools[call.tool])
+    async def any_tool(scope, tools, call):
+        return tools[call.tool]
+
+    monkeypatch.setattr(driver, "_mark_started_writes_unknown", lambda turn: None)
+    monkeypatch.setattr(tool_calls, "_find_tool", any_tool)
     with pytest.raises(AssertionError):
         await crash_everywhere("before")

@@ -115,7 +115,7 @@ async def test_with_no_sub_agent_there_is_no_task_tool():
 
 def test_an_app_may_hold_several_deep_agents():
     agents = [DeepAgent("x" * 63 + last) for last in "ab"]
-    assert len(Runner(app_name="app", agent=SequentialAgent("all", sub_agents=agents))._services.tree) == 5
+    assert len(Runner(app_name="app", agent=SequentialAgent("all", sub_agents=agents)).services.tree) == 5
 
 
 def test_sub_agents_need_a_description_and_a_name_of_their_own():

@@ -3,7 +3,7 @@ import dataclasses
 
 import pytest
 
-from runtime import Actions, Callbacks, Event, Plugin, SequentialAgent
+from runtime import Actions, Callbacks, Event, Plugin, SequentialAgent, ToolError
 from runtime.errors import ConfigError, ModelError, PluginCloseError
 from runtime.models.scripted import call
 from runtime.plugins.base import HOOKS
@@ -77,7 +77,7 @@ async def test_a_tool_hook_replaces_the_call_or_its_outcome(hook, runs, value):
 
 async def test_error_hooks_recover():
     def broken() -> None:
-        raise ValueError("Bad tool.")
+        raise ToolError("Bad tool.")
 
     plugin = Callbacks(
         on_tool_error=lambda *args: f"Saw: {args[-1]}", on_model_error=lambda *args: f"Saw: {args[-1]}"

@@ -72,7 +72,7 @@ async def test_errors_bad_arguments_and_images(shop):
         chat = Chat(llm([call("refuse"), call("pay", amount="lots"), call("chart")], "Done.", tools=[tools]))
         events = await chat.send()
     refused, invalid, chart = results(events)
-    assert statuses(events) == ["error", "not_run", "ok"]
+    assert statuses(events) == ["unknown", "not_run", "ok"]  # a server may fail after it has acted
     assert "The till is closed." in refused.text
     assert "amount" in invalid.text
     [name] = events[1].actions.artifact_delta
@@ -152,6 +152,20 @@ async def test_an_http_server_that_dies_mid_call_stays_down_and_returns(shop):
         [approval] = waiting(await dying.send())
         assert results(await dying.resume({approval.id: True}))[0].response == str(shop.process.pid)
     assert paid(shop.ledger) == [1, 2]
+
+
+async def test_a_call_that_was_never_sent_keeps_its_approval(shop):
+    async with shop.toolset(cache_seconds=600) as tools:
+        chat = Chat(llm(call("pay", amount=2), "Done.", tools=[tools]))
+        [approval] = waiting(await chat.send())
+        await asyncio.to_thread(shop.stop)
+
+        events = await chat.resume({approval.id: True})
+        assert (events[-1].error.kind, results(events)) == ("tools", [])
+
+        await asyncio.to_thread(shop.start)
+        assert statuses(await chat.resume()) == ["ok"]
+    assert paid(shop.ledger) == [2]
 
 
 async def test_an_outage_keeps_decided_approvals_and_asks_again_for_the_rest():

@@ -184,5 +184,5 @@ async def test_a_checkpoint_holds_no_history_and_has_a_version():
     stored = (await chat.checkpoint()).to_json()
 
     assert "A long" not in stored
-    with pytest.raises(ResumeError, match="format 2"):
-        Checkpoint.from_json(stored.replace('"version":1', '"version":2'))
+    with pytest.raises(ResumeError, match="format 3"):
+        Checkpoint.from_json(stored.replace('"version":2', '"version":3'))

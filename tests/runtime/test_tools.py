@@ -76,10 +76,9 @@ async def test_calls_run_at_once_whether_sync_or_async():
 async def test_results_are_saved_as_they_arrive_and_logged_in_call_order():
     second_is_saved = asyncio.Event()
 
-    async def write(value: str, ctx: ToolContext) -> str:
+    async def write(value: str) -> str:
         if value == "first":
             await second_is_saved.wait()
-        ctx.state["k"] = value
         return value
 
     async def on_step(step):
@@ -91,7 +90,6 @@ async def test_results_are_saved_as_they_arrive_and_logged_in_call_order():
     _, both, _ = await chat.send()
 
     assert [result.response for result in both.function_responses] == ["first", "second"]
-    assert await chat.state() == {"k": "second"}
 
 
 @pytest.mark.parametrize(
@@ -105,6 +103,7 @@ async def test_results_are_saved_as_they_arrive_and_logged_in_call_order():
     ],
 )
 async def test_a_bad_call_goes_back_to_the_model_as_its_result(asked, status, cause):
+    @tool(effect="read")
     def divide(by: int) -> float:
         return 1 / by
 
@@ -114,7 +113,7 @@ async def test_a_bad_call_goes_back_to_the_model_as_its_result(asked, status, ca
 
 
 @pytest.mark.parametrize(
-    ("effect", "status"), [("read", "error"), ("idempotent", "error"), ("write", "unknown")]
+    ("effect", "status"), [("read", "error"), ("idempotent", "unknown"), ("write", "unknown")]
 )
 async def test_a_tool_has_a_timeout(effect, status):
     events = await Chat(llm(call("slow"), "Sorry", tools=[Latch().tool(effect=effect, timeout=0.01)])).send()

@@ -100,5 +100,6 @@ def _line(item: ReplayItem | None) -> str:
     text = repr(item.text[:SHOWN_CHARS]) + ("…" if len(item.text) > SHOWN_CHARS else "")
     if item.kind == "call":
         outcome = "not in the record" if item.unrecorded else item.status or "no result"
-        return f"{item.agent} calls {item.name!r} with {text} ({outcome})"
+        approval = f"approval by {item.approval!r}" if item.approval else "no approval"
+        return f"{item.agent} calls {item.name!r} with {text} ({approval}; {outcome})"
     return f"{item.agent} {'says' if item.kind == 'reply' else 'fails with'} {text}"

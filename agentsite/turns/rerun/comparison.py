@@ -1,7 +1,7 @@
 """Lines up what agents did in a recorded turn with what they did in its re-run."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from itertools import groupby, zip_longest
@@ -23,6 +23,7 @@ class ReplayItem:
     status: str = ""  # of the call's result
     result: str = ""
     unrecorded: bool = False  # a call that the record lacks
+    approval: str = ""  # who was asked to approve the call
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +54,15 @@ def compare(
 
     def likeness(item: ReplayItem) -> tuple[object, ...]:
         counts = item.kind == "call" or (item.kind == "reply" and not ignore_wording)
-        return item.kind, item.agent, item.name, item.text if counts else "", item.status, item.unrecorded
+        return (
+            item.kind,
+            item.agent,
+            item.name,
+            item.text if counts else "",
+            item.status,
+            item.unrecorded,
+            item.approval,
+        )
 
     matcher = SequenceMatcher(None, [*map(likeness, recorded)], [*map(likeness, rerun)], autojunk=False)
     return [
@@ -63,7 +72,9 @@ def compare(
     ]
 
 
-def items_of(events: Sequence[Event], unrecorded: Collection[str] = ()) -> list[ReplayItem]:
+def items_of(
+    events: Sequence[Event], approvals: Mapping[str, str], unrecorded: Collection[str] = ()
+) -> list[ReplayItem]:
     """A turn's items in an order that does not depend on which of two parallel agents was quicker."""
     responses = {response.id: response for event in events for response in event.function_responses}
     inside: defaultdict[str | None, list[Event]] = defaultdict(list)
@@ -80,7 +91,14 @@ def items_of(events: Sequence[Event], unrecorded: Collection[str] = ()) -> list[
                 response, arguments = responses.get(call.id), written_arguments(call)
                 status, result = (response.status, response.text) if response else ("", "")
                 yield ReplayItem(
-                    "call", event.author, arguments, call.name, status, result, call.id in unrecorded
+                    "call",
+                    event.author,
+                    arguments,
+                    call.name,
+                    status,
+                    result,
+                    call.id in unrecorded,
+                    approvals.get(call.id, ""),
                 )
                 yield from walk(call.id)
 

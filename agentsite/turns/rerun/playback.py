@@ -3,12 +3,14 @@
 import copy
 import json
 from collections import defaultdict, deque
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from agentsite.turns.rerun.recording import RecordedTurn
 from runtime import Context, Plugin, ToolContext
 from runtime.events import Actions, Event
+from runtime.host import ToolExecutor, ToolOutcome
 from runtime.interrupts import Decision, Interrupt
 from runtime.parts import FunctionCall, FunctionResponse
 from runtime.prompt import texts
@@ -26,77 +28,91 @@ def written_arguments(call: FunctionCall) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class _Outcome:
+class _Recorded:
     response: FunctionResponse
     asked_in: Event
     answered_in: Event
 
 
-class Playback(Plugin):
-    """It must come before every other plugin: a result from its `before_tool` is what keeps a tool still.
-
-    Only a tool that merely hands work to an agent is let through, since that agent's calls come here too.
-    """
+class Playback(ToolExecutor):
+    """No tool runs, except one that only hands work to an agent, since that agent's calls come here too."""
 
     def __init__(self, turn: RecordedTurn) -> None:
         self.unrecorded: set[str] = set()  # ids of the calls that the record lacks
-        self._messages = deque(turn.messages)
-        self._outcomes = _outcomes(turn.events)
-        self._edits = {a.call_id: a.edited_args for a in turn.approvals if a.status == "approved"}
+        self._turn = turn
+        self._unmatched = _recorded_calls(turn.events)
+        self._matches: dict[str, _Recorded | None] = {}
         self._answers = [a for a in turn.approvals if a.status == "answered" and not a.call_id]
-        self._responses: dict[str, FunctionResponse] = {}
-        self._decisions: dict[str, Decision] = {}
 
-    def answers_to(self, interrupts: list[Interrupt]) -> dict[str, Any]:
-        """What people said at the time, by interrupt id."""
-        answers: dict[str, Any] = {}
-        for interrupt in interrupts:
-            if interrupt.kind == "approval":
-                answers[interrupt.id] = self._decisions.get(interrupt.call_id or "", Decision(False))
-            elif given := next((a for a in self._answers if a.run_path == interrupt.run_path), None):
-                self._answers.remove(given)
-                answers[interrupt.id] = given.result
-        return answers
+    async def execute(self, tool: Tool, args: dict[str, Any], ctx: ToolContext) -> ToolOutcome | None:
+        asked_in, recorded = self._match(ctx.call_id, ctx.session.events)
+        if recorded is None:
+            if tool.delegates and not tool.approval:
+                return None
+            cause = texts.NOT_RUN(ctx.language, cause=NOT_RECORDED(ctx.language))
+            return ToolOutcome(FunctionResponse(ctx.call_id, tool.name, {"error": cause}, "not_run"))
+        if tool.delegates and recorded.response.status == "ok":
+            return None
+        return ToolOutcome(recorded.response, self._actions(recorded, asked_in))
+
+    def answer_to(self, interrupt: Interrupt, events: Sequence[Event]) -> tuple[Any] | None:
+        """What people said at the time. Any call is approved, since a denial is its recorded result."""
+        if interrupt.call_id:
+            recorded = self._match(interrupt.call_id, events)[1]
+            decided = (a for a in self._turn.approvals if recorded and a.call_id == recorded.response.id)
+            return (Decision(True, next((approval.edited_args for approval in decided), None)),)
+        if given := next((a for a in self._answers if a.run_path == interrupt.run_path), None):
+            self._answers.remove(given)
+            return (given.result,)
+        return None
+
+    def approvals(self, rerun: Sequence[Event]) -> dict[str, str]:
+        """Who was asked to approve each call under its tool's policy, in the record and in the re-run."""
+        interrupts = [
+            each for e in (*self._turn.events, *rerun) for each in e.actions.requested_confirmations
+        ]
+        asked = {
+            each.call_id or "": each.deciders + ("" if each.allow_self else ", not the requester")
+            for each in interrupts
+            if each.slot == "approval"
+        }
+        # One that was decided while other work ran is in no event, and an export does not say who decides.
+        in_events = {each.id for each in interrupts}
+        now = {recorded.response.id: asked.get(id) for id, recorded in self._matches.items() if recorded}
+        for approval in self._turn.approvals:
+            if approval.kind == "approval" and approval.id not in in_events and approval.payload is None:
+                asked.setdefault(approval.call_id, now.get(approval.call_id) or "someone")
+        return asked
+
+    def _match(self, call_id: str, events: Sequence[Event]) -> tuple[Event, _Recorded | None]:
+        asked_in, call = next((e, c) for e in reversed(events) for c in e.function_calls if c.id == call_id)
+        if call_id not in self._matches:
+            same_calls = self._unmatched[_key(asked_in, call)]
+            self._matches[call_id] = same_calls.popleft() if same_calls else None
+            self.unrecorded.update([] if self._matches[call_id] else [call_id])
+        return asked_in, self._matches[call_id]
+
+    def _actions(self, recorded: _Recorded, asked_in: Event) -> Actions:
+        """The log has them by round, not by call. So only the same round may transfer or end the turn."""
+        own = (event for event in self._turn.events if event.call_id == recorded.response.id)
+        actions = copy.deepcopy(recorded.answered_in.actions)
+        earlier = {key: value for event in own for key, value in event.actions.state_delta.items()}
+        actions = replace(actions, state_delta=earlier | actions.state_delta)
+        then, now = (
+            sorted(_key(e, call) for call in e.function_calls) for e in (recorded.asked_in, asked_in)
+        )
+        return actions if then == now else Actions(state_delta=actions.state_delta)
+
+
+class RecordedMessages(Plugin):
+    """Gives each message the sender and the state changes that it had."""
+
+    def __init__(self, turn: RecordedTurn) -> None:
+        self._messages = deque(turn.messages)
 
     async def on_user_message(self, ctx: Context, message: Event) -> None:
         recorded = self._messages.popleft()
         message.operator, message.actions = recorded.operator, copy.deepcopy(recorded.actions)
-
-    async def before_tool(self, ctx: ToolContext, tool: Tool, args: dict[str, Any]) -> Any:
-        asked_in, call = next(
-            (event, call)
-            for event in reversed(ctx.session.events)
-            for call in event.function_calls
-            if call.id == ctx.call_id
-        )
-        if same_calls := self._outcomes[_key(asked_in, call)]:
-            outcome = same_calls.popleft()
-            if tool.delegates and outcome.response.status == "ok":
-                self._decisions[call.id] = Decision(True, self._edits.get(outcome.response.id))
-                return None
-            ctx.actions = _actions(outcome, asked_in)
-            self._responses[call.id] = replace(outcome.response, id=call.id)
-        else:
-            self.unrecorded.add(call.id)
-            if tool.delegates and not tool.approval:
-                return None
-            cause = texts.NOT_RUN(ctx.language, cause=NOT_RECORDED(ctx.language))
-            self._responses[call.id] = FunctionResponse(call.id, call.name, {"error": cause}, "not_run")
-        return self._responses[call.id].text
-
-    async def after_tool(self, ctx: ToolContext, tool: Tool, args: dict[str, Any], result: Any) -> Any:
-        """A recorded result has been through the app's own hooks, so they do not get it again."""
-        if (response := self._responses.get(ctx.call_id)) is None:
-            return None
-        if response.status != "ok" and tool.skip_summarization:  # the gate took it for a success
-            ctx._call.actions.skip_summarization = False
-        return response.text
-
-    async def on_event(self, ctx: Context, event: Event) -> Event | None:
-        """A hook can only give a plain result. This puts back the recorded value, status and note."""
-        if not any(response.id in self._responses for response in event.function_responses):
-            return None
-        return replace(event, content=[self._responses.get(r.id, r) for r in event.function_responses])
 
 
 _Key = tuple[str, str, str]
@@ -106,19 +122,12 @@ def _key(event: Event, call: FunctionCall) -> _Key:
     return event.author, call.name, written_arguments(call)
 
 
-def _outcomes(events: list[Event]) -> defaultdict[_Key, deque[_Outcome]]:
+def _recorded_calls(events: list[Event]) -> defaultdict[_Key, deque[_Recorded]]:
     results = {response.id: (response, event) for event in events for response in event.function_responses}
-    outcomes: defaultdict[_Key, deque[_Outcome]] = defaultdict(deque)
+    calls: defaultdict[_Key, deque[_Recorded]] = defaultdict(deque)
     for event in events:
         for call in event.function_calls:
             if call.id in results:
                 response, answered_in = results[call.id]
-                outcomes[_key(event, call)].append(_Outcome(response, event, answered_in))
-    return outcomes
-
-
-def _actions(outcome: _Outcome, asked_in: Event) -> Actions:
-    """The log has them by round, not by call. So only the very same round may transfer or end the turn."""
-    actions = copy.deepcopy(outcome.answered_in.actions)
-    then, now = (sorted(_key(e, call) for call in e.function_calls) for e in (outcome.asked_in, asked_in))
-    return actions if then == now else Actions(state_delta=actions.state_delta)
+                calls[_key(event, call)].append(_Recorded(response, event, answered_in))
+    return calls

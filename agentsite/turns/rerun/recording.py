@@ -18,10 +18,12 @@ class Unusable(ConfigError):
 
 
 class RecordedApproval(BaseModel):
+    id: str
     kind: str
     turn_id: str
     run_path: tuple[str, ...]
     call_id: str
+    payload: Any
     status: str
     edited_args: dict[str, Any] | None
     result: Any

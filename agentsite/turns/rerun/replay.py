@@ -2,15 +2,17 @@
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from agentsite.catalog.building import LoadedApp
 from agentsite.turns.rerun.comparison import ComparedTurn, compare, items_of
-from agentsite.turns.rerun.playback import Playback
+from agentsite.turns.rerun.playback import Playback, RecordedMessages
 from agentsite.turns.rerun.recording import RecordedTurn, Recording, Unusable
-from runtime import Runner
+from runtime import Callbacks, Context, Runner
 from runtime.checkpoint import Checkpoint, SessionKey
+from runtime.errors import InvalidArguments
 from runtime.events import Event, new_id
-from runtime.models.base import Message
+from runtime.models.base import Message, ModelRequest
 from runtime.options import RunOptions
 from runtime.stores.artifacts import Artifact, ArtifactStore, InMemoryArtifactStore
 from runtime.stores.sessions import InMemorySessionStore, Step
@@ -63,17 +65,24 @@ class Replay:
                 continue
             playback = Playback(turn)
             events = await self._run(turn, playback)
-            items = items_of(events, playback.unrecorded)
-            pairs = compare(items_of(turn.events), items, ignore_wording=self._ignore_wording)
+            approvals = playback.approvals(events)
+            items = items_of(events, approvals, playback.unrecorded)
+            pairs = compare(items_of(turn.events, approvals), items, ignore_wording=self._ignore_wording)
             tokens = sum(event.usage.total_tokens for event in events if event.usage)
             yield ComparedTurn(turn.number, message, pairs=pairs, tokens=tokens)
 
     async def _run(self, turn: RecordedTurn, playback: Playback) -> list[Event]:
+        outages: list[str] = []
+
+        async def note_outage(ctx: Context, request: ModelRequest, error: Exception) -> None:
+            outages.append(str(error))
+
         runner = Runner(  # never closed, since live turns share its plugins
             app_name=self._key.app_name,
             agent=self._app.agent,
             model=self._app.model,
-            plugins=[playback, *self._app.plugins],
+            plugins=[RecordedMessages(turn), *self._app.plugins, Callbacks(on_model_error=note_outage)],
+            call_executor=playback,
             language=self._app.language,
             session_store=self._sessions,
             artifact_store=self._files,
@@ -87,10 +96,15 @@ class Replay:
         events: list[Event] = []
         while True:
             events += [event async for event in stream]
+            outages += [
+                event.error.message for event in events if event.error and event.error.kind == "tools"
+            ]
+            if outages:  # it says nothing about the agents
+                raise Unusable(f"Turn {turn.number} could not be run again. {outages[0]}")
             checkpoint = await runner.checkpoint_store.load(options["checkpoint_id"])
             if checkpoint is None or checkpoint.status == "finished":
                 return events
-            if not (answers := playback.answers_to(list(checkpoint.interrupts.values()))):
+            if not (answers := await _answers(runner, playback, checkpoint, events)):
                 await runner.discard(checkpoint.id)
                 return events
             stream = runner.resume(checkpoint.id, targets=answers, **options)
@@ -101,3 +115,16 @@ class Replay:
         done = Checkpoint(id=new_id(), session=self._key, invocation_id="", agent="", status="finished")
         step = Step(checkpoint=done.next_revision(), events=copies)
         await self._sessions.commit(step, self._sessions.checkpoints)
+
+
+async def _answers(
+    runner: Runner, playback: Playback, checkpoint: Checkpoint, events: list[Event]
+) -> dict[str, Any]:
+    answers = {}
+    for interrupt in checkpoint.interrupts.values():
+        if given := playback.answer_to(interrupt, events):
+            try:
+                answers[interrupt.id] = await runner.check_answer(interrupt, given[0])
+            except InvalidArguments:  # today's tool refuses the recorded edit
+                answers[interrupt.id] = False
+    return answers

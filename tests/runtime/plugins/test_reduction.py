@@ -5,7 +5,7 @@ import json
 import pytest
 
 from runtime import LlmAgent, OpenAIModel, tool
-from runtime.agents.model_call import OVERFLOW_RETRIES
+from runtime.engine.model_call import OVERFLOW_RETRIES
 from runtime.models.scripted import ScriptedModel, call
 from runtime.plugins.reduction import Reduction
 from runtime.prompt.record import rebuild_history

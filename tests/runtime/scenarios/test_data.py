@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from runtime import Event, LlmAgent, tool
+from runtime import Event, LlmAgent, ToolError, tool
 from runtime.prompt.record import rebuild_history
 from tests.runtime.harness import custom, results, statuses, texts
 from tests.support.provider import GREETING, call, calls, say
@@ -38,7 +38,7 @@ async def test_nul_and_half_an_emoji_wherever_text_enters(start, provider):
     def echo(text: str, fail: bool) -> str:
         runs.append(text)
         if fail:
-            raise ValueError(DIRTY)
+            raise ToolError(DIRTY)
         return {DIRTY: DIRTY}
 
     chat = start(agent=LlmAgent("bot", instruction=DIRTY + "{k}", tools=[echo]))
@@ -50,7 +50,7 @@ async def test_nul_and_half_an_emoji_wherever_text_enters(start, provider):
     assert runs == [CLEAN, CLEAN]
     assert [result.response for result in results(events)] == [
         {CLEAN: CLEAN},
-        {"error": f"ValueError: {CLEAN}"},
+        {"error": CLEAN},
     ]
     assert texts(await chat.log()) == [CLEAN, f"{CLEAN}."]
     assert "".join(event.text for event in events if event.partial) == f"{CLEAN}."

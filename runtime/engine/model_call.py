@@ -4,7 +4,8 @@ import time
 from contextlib import aclosing
 from dataclasses import replace
 
-from runtime.context import Context
+from runtime.engine.journal import Changes
+from runtime.engine.scope import Scope
 from runtime.errors import ArtifactNotFound, ConfigError, ContextOverflow, LimitExceeded, ModelError
 from runtime.events import Event, ModelCall
 from runtime.jsondata import clean_text, digest
@@ -20,24 +21,25 @@ SHRINK_ON_OVERFLOW = 0.6
 MAX_REPLY_RESERVE = 4096
 
 
-async def call_model(ctx: Context, request: ModelRequest) -> Event:
+async def call_model(scope: Scope, request: ModelRequest) -> Event:
     """The model's reply as an event, not yet stored. Its pieces have been streamed."""
-    _count_call(ctx)
-    hooks, response = ctx._hooks, await ctx._hooks.first("before_model", ctx, request)
-    through = ctx._turn.last_seq  # after the hooks, which may have stored a summary
+    _count_call(scope)
+    await scope.turn.controls.check_budget()
+    hooks, response = scope.hooks, await scope.hooks.first("before_model", scope.context, request)
+    through = scope.journal.last_seq  # after the hooks, which may have stored a summary
     if response is None:
-        ctx._turn.brakes.safe_point("after_tools")
+        scope.turn.cancel_scope.safe_point("after_tools")
         try:
-            response = await _generate_within_window(ctx, request, through)
+            response = await _generate_within_window(scope, request, through)
         except Exception as error:
-            if (response := await hooks.first("on_model_error", ctx, request, error)) is None:
+            if (response := await hooks.first("on_model_error", scope.context, request, error)) is None:
                 raise
     response = _as_response(response)
     usage, model = response.usage, response.model
-    if (replacement := await hooks.first("after_model", ctx, response)) is not None:
+    if (replacement := await hooks.first("after_model", scope.context, response)) is not None:
         response = _as_response(replacement)
 
-    stub = ctx._speaker.draft().event
+    stub = scope.draft().event
     record = stub.model_call and replace(stub.model_call, model=model or stub.model_call.model)
     return replace(
         stub,
@@ -48,14 +50,14 @@ async def call_model(ctx: Context, request: ModelRequest) -> Event:
     )
 
 
-def _count_call(ctx: Context) -> None:
-    calls, name = ctx._turn.checkpoint.model_calls, ctx.agent.name
-    limit = ctx._turn.options.get("max_model_calls", MAX_MODEL_CALLS)
+def _count_call(scope: Scope) -> None:
+    calls, name = scope.turn.checkpoint.model_calls, scope.agent.name
+    limit = scope.turn.options.get("max_model_calls", MAX_MODEL_CALLS)
     if sum(calls.values()) >= limit:
         raise LimitExceeded(f"The turn reached its limit of {limit} model calls.")
-    if (own_limit := ctx._designated.get("max_model_calls")) is not None and calls.get(name, 0) >= own_limit:
+    if (own_limit := scope.options.get("max_model_calls")) is not None and calls.get(name, 0) >= own_limit:
         raise LimitExceeded(f"Agent {name!r} reached its limit of {own_limit} model calls.")
-    calls[name] = calls.get(name, 0) + 1
+    scope.journal.defer(Changes(model_call_by=name))
 
 
 def _as_response(value: object) -> ModelResponse:
@@ -68,9 +70,8 @@ def _as_response(value: object) -> ModelResponse:
     return value
 
 
-async def _generate_within_window(ctx: Context, request: ModelRequest, through: int) -> ModelResponse:
-    model, learned, setup = ctx.model, ctx._turn.token_budgets, setup_json(request)
-    ctx._turn.setups[setup_digest := digest(setup)] = setup
+async def _generate_within_window(scope: Scope, request: ModelRequest, through: int) -> ModelResponse:
+    model, learned, setup = scope.model, scope.turn.token_budgets, setup_json(request)
     setup_tokens, retries = estimate_tokens(setup), OVERFLOW_RETRIES
     while True:
         limits = (
@@ -79,22 +80,23 @@ async def _generate_within_window(ctx: Context, request: ModelRequest, through: 
             _room(model.context_window, request, setup_tokens),
         )
         budget = min((limit for limit in limits if limit is not None), default=None)
-        messages = fit(request.messages, budget, ctx.language)
-        draft = ctx._speaker.draft()
+        messages = fit(request.messages, budget, scope.language)
+        draft = scope.draft()
+        draft.setup = setup
         draft.prompt_tokens = setup_tokens + (sent := count_tokens(messages))
         draft.event.model_call = ModelCall(
             model=model.name,
             started_at=time.time(),
-            setup=setup_digest,
+            setup=digest(setup),
             history=history_digest(messages),
-            view=ctx._place.view,
+            view=scope.path.view,
             through=through,
             token_budget=budget,
-            language=ctx.language,
+            language=scope.language,
         )
         try:
             return await _generate(
-                ctx, model, replace(request, messages=await _with_images(ctx, model, messages))
+                scope, model, replace(request, messages=await _with_images(scope, model, messages))
             )
         except ContextOverflow as overflow:
             if (retries := retries - 1) < 0:
@@ -111,18 +113,18 @@ def _room(window: int | None, request: ModelRequest, setup_tokens: int) -> int |
     return max(window - reserve - setup_tokens, window // 8)
 
 
-async def _generate(ctx: Context, model: Model, request: ModelRequest) -> ModelResponse:
-    speaker, response, silent = ctx._speaker, None, True
+async def _generate(scope: Scope, model: Model, request: ModelRequest) -> ModelResponse:
+    response, silent = None, True
     async with aclosing(model.generate(request)) as outputs:
         async for output in outputs:
             if isinstance(output, Piece):
-                if silent and (record := (stub := speaker.draft().event).model_call):
+                if silent and (record := (stub := scope.draft().event).model_call):
                     stub.model_call, silent = replace(record, first_piece_at=time.time()), False
                 if request.stream:
                     part = (Thought if output.thought else Text)(clean_text(output.text))
-                    await speaker.stream(Event(content=[part], partial=True, id=""))
+                    await scope.stream(Event(content=[part], partial=True, id=""))
             elif isinstance(output, Restart):
-                await speaker.stream(Event(partial=True, restarts=True))
+                await scope.stream(Event(partial=True, restarts=True))
             else:
                 response = output
     if response is None:
@@ -130,7 +132,7 @@ async def _generate(ctx: Context, model: Model, request: ModelRequest) -> ModelR
     return response
 
 
-async def _with_images(ctx: Context, model: Model, messages: list[Message]) -> list[Message]:
+async def _with_images(scope: Scope, model: Model, messages: list[Message]) -> list[Message]:
     """Images travel by reference until here. A model that takes none is only told their names."""
 
     async def loaded(part: Part) -> list[Part]:
@@ -139,7 +141,7 @@ async def _with_images(ctx: Context, model: Model, messages: list[Message]) -> l
         if not model.accepts_images:
             return []
         try:
-            return [replace(part, data=(await ctx.artifacts.load(part.name, part.version)).data)]
+            return [replace(part, data=(await scope.artifacts.load(part.name, part.version)).data)]
         except ArtifactNotFound:
             return []
 

@@ -1,0 +1,143 @@
+"""One pass of a tool call through its hooks or its body, and the context that they are given."""
+
+import asyncio
+import copy
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from runtime import callables
+from runtime.agents.base import as_agent
+from runtime.calls import ToolCall
+from runtime.context import AgentLike, BaseContext, ToolContext
+from runtime.engine import approvals, waits
+from runtime.engine.agent_run import run_agent, text_of
+from runtime.engine.journal import Changes
+from runtime.engine.operations import Operations, completed
+from runtime.engine.scope import AgentPath, Scope, update_state
+from runtime.errors import ConfigError
+from runtime.events import Actions, Event, View
+from runtime.interrupts import Approval
+from runtime.jsondata import digest, require_json
+from runtime.models.base import Model
+from runtime.operations import Operation
+from runtime.state import State, StateChange, Values
+from runtime.stores.artifacts import Artifacts
+from runtime.stores.memory import UserMemory
+
+T = TypeVar("T")
+
+
+class CallScope:
+    def __init__(self, scope: Scope, call: ToolCall) -> None:
+        self.scope, self.call = scope, call
+        self.operations = Operations(scope.journal, call.address, f"Tool {call.tool!r}")
+        self.state = scope.new_state(callables.from_any_thread(self._update_state))
+        self.in_body = False  # hooks do not run again with the body, so their updates are not recorded
+        self.fenced = False  # the lease was lost before the body could act
+        self.thread_job: Future[Any] | None = None
+        self.context = _ToolContext(self)
+
+    def take_changes(self) -> StateChange:
+        """Put what this pass did on the call, and return the state that it changed."""
+        context, change = self.context, self.state.take_changes()
+        saved = Actions(artifact_delta=context.artifacts.take_delta())
+        actions, context.actions = context.actions.merged(saved).cleaned(), Actions()
+        self.call.actions = self.call.actions.merged(replace(actions, interrupted=[], state_delta={}))
+        return StateChange(actions.state_delta | change.values, change.read)
+
+    async def _update_state(self, key: str, function: Callable[[Any], Any]) -> Any:
+        operation = Operation(key=self.operations.key_by_name(f"update:{digest(key)}"), name="update")
+
+        def step(event: Event, value: Any) -> Changes:
+            changes = Changes(events=[self.call.state_event(event.actions.state_delta)])
+            return completed(operation, value, changes) if self.in_body else changes
+
+        if self.in_body and (recorded := self.scope.journal.outcome(operation.key)):
+            self.state.take_changes(only=key)  # they were stored with it
+            return copy.deepcopy(recorded.value)
+        return await update_state(self.scope, self.state, key, function, step)
+
+
+class ScopeContext(BaseContext):
+    """What both kinds of context read from an agent's scope."""
+
+    def __init__(self, scope: Scope, state: State, artifacts: Artifacts, operations: Operations) -> None:
+        self._scope, self._operations = scope, operations
+        self.app_name, self.user_id, self.session_id = scope.turn.session.key
+        self.invocation_id, self.session = scope.turn.checkpoint.invocation_id, scope.turn.session
+        self.agent, self.run_path, self.branch = scope.agent, scope.run_path, scope.path.branch
+        self.language, self.plugins = scope.language, scope.hooks.plugins
+        self.state, self.values, self.artifacts = state, Values(state), artifacts
+
+    @property
+    def memory(self) -> UserMemory:
+        if (store := self._scope.turn.services.memory) is None:
+            raise ConfigError("This Runner has no memory store. Give it one with memory_store=.")
+        return UserMemory(store, self.session)
+
+    @property
+    def model(self) -> Model:
+        return self._scope.model
+
+    def option(self, kind: type[T]) -> T | None:
+        options = (*self._scope.options.get("options", ()), *self._scope.turn.options.get("options", ()))
+        return next((option for option in options if isinstance(option, kind)), None)
+
+    async def record(self, function: Callable[[], Any]) -> Any:
+        with self._operations.one_at_a_time():
+            return await self._operations.record(function)
+
+
+class _ToolContext(ScopeContext, ToolContext):
+    def __init__(self, owner: CallScope) -> None:
+        turn = owner.scope.turn
+        artifacts = Artifacts(turn.services.artifacts, turn.session.key)
+        super().__init__(owner.scope, owner.state, artifacts, owner.operations)
+        self.call_id, self.actions = owner.call.id, Actions()
+        self._owner, self._call = owner, owner.call
+        self._asked = 0
+
+    def interrupt(self, question: Any) -> Any:
+        slot = self._next_slot("question")
+        if answer := waits.answers_at(self._scope.journal, self._call.address).get(slot):
+            return copy.deepcopy(answer.data)
+        raise waits.AnswerNeeded("question", slot, self._payload(question))
+
+    def require_approval(self, note: Any = None, policy: Approval | None = None) -> None:
+        slot = self._next_slot("approval")
+        approvals.require(self._scope.journal, self._call, slot, policy or Approval(), self._payload(note))
+
+    async def run_sync(self, function: Callable[[], T]) -> T:
+        def job() -> T:
+            self.ensure_owner()  # again, since the job may have queued for a thread
+            return function()
+
+        self._owner.thread_job = future = callables.submit(job)
+        return await asyncio.wrap_future(future)
+
+    def ensure_owner(self) -> None:
+        try:
+            self._scope.turn.services.sessions.ensure_owner()
+        except Exception as error:
+            self._owner.fenced = True
+            raise self._scope.journal.abort(error) from error
+
+    async def delegate(self, agent: AgentLike, request: str) -> str:
+        """The agent's exit, escalate and break-loop go no further than this call."""
+        path = AgentPath(
+            address=self._operations.key_by_name(agent.name),
+            lineage=(as_agent(agent),),
+            view=View(agent=agent.name, parent_call_id=self.call_id, request=request),
+            outer_path=self.run_path,
+            branch=self.branch,
+        )
+        return text_of(self._scope, await run_agent(self._scope, self._operations, path))
+
+    def _next_slot(self, kind: str) -> str:
+        self._asked += 1
+        return f"{kind}:{self._asked}"
+
+    def _payload(self, payload: Any) -> Any:
+        return require_json(payload, f"The question of tool {self._call.tool!r}")

@@ -1,0 +1,284 @@
+"""Runs a call's body, and works out what is known of the call when the body does not return."""
+
+import asyncio
+import copy
+import traceback
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any
+
+from runtime import callables
+from runtime.calls import LateResult, ToolCall
+from runtime.engine.call_scope import CallScope
+from runtime.engine.cancellation import run_with_grace
+from runtime.engine.journal import Changes
+from runtime.engine.scope import Scope
+from runtime.engine.unwind import TurnCancelled, Unwind
+from runtime.engine.waits import AnswerNeeded
+from runtime.errors import InboxChanged, NotSent, ToolError, UnsavableState, logger
+from runtime.jsondata import NotData, clean_text, coerce_json, to_data
+from runtime.prompt import texts
+from runtime.state import StateChange
+from runtime.tools.arguments import Arguments
+from runtime.tools.base import Tool
+
+UNWIND_SECONDS = 0.25  # how long a cancelled body may take to unwind before we stop waiting
+HOOK_GRACE_SECONDS = 0.5  # how long a cancel waits for an after_tool hook
+
+
+async def execute(scope: Scope, tool: Tool, call: ToolCall) -> None:
+    """Commit the call as started, and only then run it."""
+    before = copy.copy(call)
+    if tool.uses_state and not tool.delegates:
+        await scope.journal.refresh_shared_state()
+    try:
+        await _start(scope, call)
+    except (TurnCancelled, asyncio.CancelledError):
+        call.revert_to(before)  # we know that it did not run
+        raise
+    attempt = CallScope(scope, call)
+    if (executor := scope.turn.services.executor) and (
+        outcome := await executor.execute(tool, _args(call), attempt.context)
+    ):
+        call.take_outcome(outcome.response, outcome.actions)
+    elif tool.delegates:
+        await succeed(attempt, tool, await tool.run(_args(call), attempt.context))
+    else:
+        await _run_with_retries(attempt, tool, before)
+
+
+async def _start(scope: Scope, call: ToolCall) -> None:
+    """The store refuses this step while its inbox may hold a stop that the turn has not read."""
+    call.start()
+    while True:
+        scope.turn.cancel_scope.safe_point("after_model")
+        try:
+            await scope.journal.commit(Changes(starting=call))
+            break
+        except InboxChanged:
+            await scope.turn.controls.check_stop()
+    scope.turn.cancel_scope.safe_point("after_model")
+
+
+async def _run_with_retries(attempt: CallScope, tool: Tool, before: ToolCall) -> None:
+    scope, call = attempt.scope, attempt.call
+    may_have_run = before.status == "started"  # a crash or a pause cut off an earlier attempt
+    for tries_left in reversed(range(tool.retries.attempts)):
+        try:
+            result = await _run_body(attempt, tool, may_have_run)
+        except Exception as error:
+            if isinstance(error, NotSent) and call.approval_id and not may_have_run:
+                call.revert_to(before)  # the turn fails, and its Retry finds the approval unspent
+                raise
+            if isinstance(error, ToolError) or not tries_left:
+                _record_error(attempt, error, may_have_run)
+                await _offer_error_to_hooks(attempt, tool, error)
+                return
+            logger.warning("Tool %r failed and will be tried again: %s", tool.name, _describe(error))
+        else:
+            await _returned(attempt, tool, result)
+            return
+        await asyncio.sleep(tool.retries.seconds)
+        attempt, may_have_run = CallScope(scope, call), True
+        call.attempts += 1
+
+
+async def _run_body(attempt: CallScope, tool: Tool, may_have_run: bool) -> Any:
+    call, language = attempt.call, attempt.scope.language
+    body = asyncio.create_task(_body(attempt, tool), name=f"tool {tool.name} ({call.id})")
+    try:
+        await asyncio.wait([body], timeout=tool.timeout)
+    except asyncio.CancelledError:
+        await _wind_down(attempt, tool, body, may_have_run)
+        raise
+    timed_out = not body.done()
+    if not await _stop(attempt, body):
+        cause = texts.TIMED_OUT(language, seconds=tool.timeout) if timed_out else "it was cancelled."
+        raise (ToolError if _never_began(attempt) else TimeoutError)(cause)
+    if attempt.fenced and not may_have_run:
+        call.move("pending")
+        call.give_up(texts.FENCED(language), language)
+    return body.result()
+
+
+async def _body(attempt: CallScope, tool: Tool) -> Any:
+    attempt.context.ensure_owner()
+    attempt.in_body = True
+    try:
+        result = await tool.run(_args(attempt.call), attempt.context)
+    except SystemExit as error:
+        raise RuntimeError(repr(error)) from error
+    finally:
+        attempt.in_body = False
+    with suppress(NotData):
+        return to_data(result, plain=True)
+    return await callables.call(_as_result, result)  # on a thread, since a lazy result runs its query here
+
+
+def _as_result(result: Any) -> Any:
+    try:
+        return to_data(result)
+    except NotData as error:
+        return error
+
+
+async def _wind_down(attempt: CallScope, tool: Tool, body: asyncio.Task[Any], may_have_run: bool) -> None:
+    """The turn is unwinding. A call that can safely run again stays open, for a resume."""
+    call, scope = attempt.call, attempt.scope
+    with suppress(asyncio.CancelledError):
+        await scope.turn.cancel_scope.allow_grace(body, tool.effect)
+    ended = await _stop(attempt, body)
+    error = body.exception() if ended else None
+    if ended and error is None:
+        await _returned(attempt, tool, body.result(), hook_timeout=HOOK_GRACE_SECONDS)
+    elif isinstance(error, ToolError) or (isinstance(error, Exception) and tool.effect != "idempotent"):
+        _record_error(attempt, error, may_have_run)
+    elif isinstance(error, AnswerNeeded) or _never_began(attempt) or attempt.fenced:
+        call.move("started" if may_have_run else "pending")
+    elif tool.effect == "write":
+        call.state = _changes_so_far(attempt)
+        call.give_up(texts.TURN_ENDED(scope.language), scope.language)
+
+
+async def _stop(attempt: CallScope, body: asyncio.Task[Any]) -> bool:
+    """Cancel a body that is still running. True if it ended by itself; else a late end will be noted."""
+    if body.cancel():
+        with suppress(asyncio.CancelledError):
+            await asyncio.wait([body], timeout=UNWIND_SECONDS)
+    if body.done() and not body.cancelled():
+        return True
+    if not (attempt.thread_job and attempt.thread_job.cancel()):
+        _note_when_done(attempt, attempt.thread_job or body)
+    return False
+
+
+def _never_began(attempt: CallScope) -> bool:
+    return bool(attempt.thread_job and attempt.thread_job.cancelled())
+
+
+def _note_when_done(attempt: CallScope, job: Future[Any] | asyncio.Task[Any]) -> None:
+    turn = attempt.scope.turn
+
+    async def note(error: BaseException | None) -> None:
+        if error is None:
+            result = await callables.call(coerce_json, job.result())
+            late = LateResult("ok", result, _changes_so_far(attempt))
+        else:
+            status: Any = (
+                "error" if isinstance(error, ToolError) or attempt.call.effect == "read" else "unknown"
+            )
+            late = LateResult(status, {"error": _describe(error)}, _changes_so_far(attempt))
+        await turn.services.note_late_result(turn.session.key, attempt.call.id, late)
+
+    def on_done(_: object) -> None:
+        if not job.cancelled() and not isinstance(error := job.exception(), Unwind):
+            with suppress(RuntimeError):  # the loop has closed, so there is nobody left to tell
+                loop.call_soon_threadsafe(lambda: turn.services.in_background(note(error)))
+
+    loop = asyncio.get_running_loop()
+    job.add_done_callback(on_done)
+
+
+# Results
+
+
+async def _returned(attempt: CallScope, tool: Tool, result: Any, hook_timeout: float | None = None) -> None:
+    call = attempt.call
+    if isinstance(result, NotData):
+        logger.error("Tool %r returned %s. Return JSON, a pydantic model or a dataclass.", tool.name, result)
+        if tool.effect == "read":
+            call.finish("error", f"It returned {result}, which is not data.")
+            return
+        call.add_note(texts.RESULT_NOT_DATA(attempt.scope.language, value=result))
+        result = None
+    if tool.long_running:  # what it returned is only a ticket; its result is supplied later
+        call.move("detached")
+        call.result = result
+        _keep_changes(attempt)
+    else:
+        await succeed(attempt, tool, result, hook_timeout)
+
+
+async def succeed(attempt: CallScope, tool: Tool, result: Any, hook_timeout: float | None = None) -> None:
+    """The call is done before its hooks run, so a hook that fails cannot make it run again."""
+    call, hooks = attempt.call, attempt.scope.hooks
+    call.finish("ok", result)
+
+    async def screen(result: Any) -> None:
+        replacement = await hooks.first("after_tool", attempt.context, tool, _args(call), result)
+        call.result = coerce_json(result if replacement is None else replacement)
+
+    try:
+        if hooks["after_tool"]:  # one may be there to redact, so what it has not passed is never stored
+            result, call.result = call.result, texts.WITHHELD(attempt.scope.language)
+            await run_with_grace(screen(result), timeout=hook_timeout, grace=HOOK_GRACE_SECONDS)
+    finally:
+        attempt.context.actions.skip_summarization |= tool.skip_summarization
+        _keep_changes(attempt)
+
+
+def _keep_changes(attempt: CallScope) -> None:
+    call = attempt.call
+    try:
+        change = attempt.take_changes()
+        call.state = StateChange(call.state.values | change.values, change.read | call.state.read)
+    except UnsavableState as error:  # it has run, so it keeps its result
+        logger.exception("The state that tool %r changed could not be saved.", call.tool)
+        call.add_note(texts.STATE_NOT_SAVED(attempt.scope.language, cause=error))
+
+
+def _changes_so_far(attempt: CallScope) -> StateChange:
+    """What an unknown call keeps, to store if a person confirms that it happened."""
+    with suppress(UnsavableState):
+        return attempt.state.changes()
+    return StateChange()
+
+
+# Failures
+
+
+def _record_error(attempt: CallScope, error: Exception, may_have_run: bool) -> None:
+    """Only a ToolError says that nothing took effect, and it says so only of its own attempt."""
+    call, declared = attempt.call, isinstance(error, ToolError)
+    if not declared:
+        call.traceback = clean_text("".join(traceback.format_exception(error)))
+    if call.effect == "read" or (declared and not may_have_run):
+        if not declared:
+            logger.warning("Tool %r failed.", call.tool, exc_info=error)
+        if _never_began(attempt):
+            call.move("pending")
+            call.give_up(_describe(error), attempt.scope.language)
+        else:
+            call.finish("error", _describe(error))
+        return
+    logger.error(
+        "Tool %r failed, and may have taken effect, so an operator must settle call %s. "
+        "If a failure leaves nothing changed, raise runtime.ToolError to say so.",
+        call.tool,
+        call.id,
+        exc_info=error,
+    )
+    call.state = _changes_so_far(attempt)
+    call.give_up(_describe(error), attempt.scope.language)
+
+
+async def _offer_error_to_hooks(attempt: CallScope, tool: Tool, error: Exception) -> None:
+    call = attempt.call
+    recovered = await attempt.scope.hooks.first("on_tool_error", attempt.context, tool, _args(call), error)
+    if recovered is None:
+        return
+    if call.status == "unknown":  # a hook cannot know what became of it either
+        call.add_note(call.result["error"])
+        call.result = coerce_json(recovered)
+    else:
+        await succeed(attempt, tool, recovered)
+
+
+def _args(call: ToolCall) -> Arguments:
+    return Arguments(call.args, call.defaults)
+
+
+def _describe(error: BaseException) -> str:
+    return clean_text(
+        str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}".rstrip(": ")
+    )

@@ -1,0 +1,91 @@
+"""Turns the messages that start a turn into its first events."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from runtime import callables
+from runtime.engine.journal import Changes
+from runtime.engine.scope import Scope, in_place_of
+from runtime.errors import AgentError, logger
+from runtime.events import USER, Actions, Event, new_id
+from runtime.inbox import Incoming
+from runtime.jsondata import require_json
+from runtime.parts import File
+
+
+async def admit(
+    root: Scope, incoming: Sequence[Incoming], failure: Exception | None
+) -> tuple[Changes, Exception | None]:
+    """The first step, and the failure that the turn must end with, if any.
+
+    A hook may be there to redact, so messages that the hooks have not passed stay out of the log. They wait
+    in the checkpoint for a retry, and an empty event takes the place of each.
+    """
+    events = [_event(root, message) for message in incoming]
+    try:
+        if failure:  # the app may not have loaded, and its hooks with it
+            raise failure
+        with callables.in_turn(root.turn.services.threads):
+            events = [await _screened(root, event) for event in events]
+        hooked = root.state.take_changes()
+    except Exception as error:
+        empty = [replace(event, content=[], actions=Actions()) for event in events]
+        empty[-1].actions.state_delta = _state_delta(root)
+        unscreened = tuple(replace(message, id=new_id()) for message in incoming)
+        return Changes(messages=empty, unscreened=unscreened), _without_its_text(error)
+    try:
+        for event in events if root.turn.options.get("save_input_blobs_as_artifacts") else ():
+            await _save_files(root, event)
+    except Exception as error:
+        failure = error  # the message is stored with its files in it
+    events[-1].actions.state_delta |= hooked.values | _state_delta(root)
+    return Changes(messages=events, read=hooked.read, unscreened=()), failure
+
+
+async def readmit(root: Scope, failure: Exception | None) -> tuple[Changes, Exception | None]:
+    """The first step of a resume."""
+    if not failure and (unscreened := root.turn.checkpoint.unscreened):
+        changes, failure = await admit(root, unscreened, None)
+        return (Changes() if changes.unscreened else changes), failure
+    events = [_event(root, Incoming(parts=(), state_delta=delta))] if (delta := _state_delta(root)) else []
+    return Changes(messages=events), failure
+
+
+def _event(root: Scope, message: Incoming) -> Event:
+    return Event(
+        id=message.id,
+        content=list(message.parts),
+        actions=Actions(state_delta=dict(message.state_delta)),
+        invocation_id=root.turn.checkpoint.invocation_id,
+        author=root.agent.name if message.from_agent else USER,
+        operator=message.operator,
+    )
+
+
+async def _screened(root: Scope, event: Event) -> Event:
+    if event.author == USER:
+        if (replacement := await root.hooks.first("on_user_message", root.context, event)) is not None:
+            event = in_place_of(event, replacement)
+        event.actions.artifact_delta |= root.artifacts.take_delta()
+    return event.cleaned()
+
+
+async def _save_files(root: Scope, event: Event) -> None:
+    for index, part in enumerate(event.content):
+        if isinstance(part, File) and part.data is not None:
+            version = await root.artifacts.save(part.name, part.data, part.mime_type)
+            event.content[index] = replace(part, data=None, version=version)
+    event.actions.artifact_delta |= root.artifacts.take_delta()
+
+
+def _state_delta(root: Scope) -> dict[str, object]:
+    delta: dict[str, object] = require_json(root.turn.options.get("state_delta", {}), "state_delta")
+    return delta
+
+
+def _without_its_text(error: Exception) -> Exception:
+    """A hook's exception may quote the message, so the session's log gets only its type."""
+    if (hook := getattr(error, "failed_hook", None)) is None:
+        return error
+    logger.error("%s failed.", hook, exc_info=error)
+    return AgentError(f"{hook} raised {type(error).__name__}. The message is kept, and Retry sends it again.")

@@ -1,0 +1,255 @@
+"""One agent's place in a turn: its path, its frame, its hooks, and the steps that it makes."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from runtime import callables
+from runtime.agents.base import Agent
+from runtime.checkpoint import is_within
+from runtime.context import Context
+from runtime.engine.journal import Changes
+from runtime.engine.operations import Operations
+from runtime.engine.turn import Draft, Turn
+from runtime.engine.unwind import ControlRequested, Transferred
+from runtime.errors import AgentError, ConfigError, StateConflict
+from runtime.events import Actions, Event, View, new_id
+from runtime.jsondata import require_json
+from runtime.models.base import Model
+from runtime.options import designated_for
+from runtime.plugins.base import Hooks, as_plugins
+from runtime.prompt.language import default_language
+from runtime.state import State, StateChange, Updater
+from runtime.stores.artifacts import Artifacts
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AgentPath:
+    """Where in the tree, and in the turn, an agent runs."""
+
+    address: str  # the key of the operation that runs it
+    lineage: tuple[Agent, ...]  # down from the root, or from the agent that runs as a tool
+    view: View
+    outer_path: tuple[str, ...] = ()  # the run path of whoever called that tool
+    branch: str = ""
+    is_last: bool = False  # nothing in the turn comes after this agent
+
+    def below(self, address: str, lineage: tuple[Agent, ...]) -> "AgentPath":
+        view = replace(self.view, agent=lineage[-1].name)
+        return replace(self, address=address, lineage=lineage, view=view, is_last=False)
+
+
+class Scope:
+    """It keeps the agent's changes until the agent's own next step, so that no sibling's step stores half."""
+
+    def __init__(self, turn: Turn, path: AgentPath, make_context: Callable[["Scope"], Context]) -> None:
+        self.turn, self.journal, self.path = turn, turn.journal, path
+        self.agent = path.lineage[-1]
+        self.run_path = (*path.outer_path, *(agent.name for agent in path.lineage))
+        self.options = designated_for(turn.options, self.agent.name)
+        self.language = self.options.get("language") or turn.options.get("language") or default_language()
+        self.streaming = self.options.get("streaming", turn.options.get("streaming", False))
+        self.hooks = Hooks(
+            (
+                *turn.services.plugins,
+                *as_plugins(turn.options.get("callbacks", ())),
+                *as_plugins(self.options.get("callbacks", ())),
+                *self.agent.callbacks,
+            )
+        )
+        self.frame = self.journal.frame(path.address)
+        self.resumed = self.frame.agent is not None
+        self.operations = Operations(
+            self.journal, path.address, f"Agent {self.agent.name!r}", self.frame.epoch
+        )
+        self.state = self.new_state(callables.from_any_thread(self._update_state))
+        self.artifacts = Artifacts(turn.services.artifacts, turn.session.key)
+        self._read: dict[str, Any] = {}  # what the state changes of the prepared event were computed from
+        self._make_context = make_context
+        self.context = make_context(self)
+
+    def child(self, path: AgentPath) -> "Scope":
+        return Scope(self.turn, path, self._make_context)
+
+    def new_state(self, updater: Updater) -> State:
+        checkpoint = self.turn.checkpoint
+        own_values = checkpoint.agent_values.get(self.agent.name, {})
+        return State(own_values, checkpoint.values, self.turn.session.state, updater=updater)
+
+    @property
+    def model(self) -> Model:
+        agents = (self.turn.services.tree[name] for name in reversed(self.run_path))
+        if model := next((agent.model for agent in agents if agent.model), self.turn.services.model):
+            return model
+        raise ConfigError(f"Agent {self.agent.name!r} has no model. Give one to it or to the Runner.")
+
+    @property
+    def is_last(self) -> bool:
+        return self.path.is_last and not self.hooks["after_agent"]
+
+    def update_frame(self, **fields: Any) -> None:
+        self.frame = replace(self.frame, **fields)
+
+    # Streaming
+
+    def draft(self) -> Draft:
+        if self.path.address not in self.turn.drafts:
+            self.turn.drafts[self.path.address] = Draft(self.stamp(Event()))
+        return self.turn.drafts[self.path.address]
+
+    async def stream(self, partial: Event) -> None:
+        draft = self.draft()
+        partial.id = draft.event.id
+        self.stamp(partial)
+        if self.hooks["on_event"]:
+            partial = replace(await self.through_hooks(partial), partial=True)
+        draft.add(partial)
+        if self.streaming:
+            self.turn.queue.put(partial)
+
+    def drop_drafts(self) -> None:
+        for address in [other for other in self.turn.drafts if is_within(other, self.path.address)]:
+            del self.turn.drafts[address]
+
+    # Steps: `prepare` an event, make its `changes`, add to them, and `commit`. `emit` does all that.
+
+    async def emit(self, said: Event | str) -> None:
+        event = as_event(said)
+        if event.partial:
+            await self.stream(event.cleaned())
+        else:
+            await self.commit(self.changes(await self.prepare_own(event)))
+
+    async def prepare_own(self, event: Event) -> Event:
+        """`prepare`, for an event that the agent's or a hook's code made."""
+        if event.error and not event.error.recoverable:
+            failure = AgentError(event.error.message)
+            failure.kind = event.error.kind
+            raise failure
+        draft = self.turn.drafts.get(self.path.address)
+        closes_draft = draft and draft.prompt_tokens is None and event.content
+        event_id = draft.event.id if draft and closes_draft else new_id()
+        return await self.prepare(replace(event, id=event_id, model_call=None))
+
+    async def prepare(self, event: Event) -> Event:
+        """The event as it will be stored: stamped, passed through the hooks, with the pending changes."""
+        actions = self._take_actions().merged(event.actions)
+        event = await self.through_hooks(self.stamp(replace(event, actions=actions, timestamp=time.time())))
+        return replace(event, actions=event.actions.merged(self._take_actions()), partial=False).cleaned()
+
+    def changes(self, event: Event | None = None, **frame: Any) -> Changes:
+        """A step of this agent: a prepared event, and its frame as it will be after that."""
+        self.operations.record_failures()
+        frame |= {"agent": self.agent.name, "epoch": self.operations.epoch}
+        if event is None:
+            return Changes(frames={self.path.address: replace(self.frame, **frame)})
+        actions = event.actions
+        if actions.transfer_to_agent:
+            self.turn.services.tree.transfer(self.path.lineage, actions.transfer_to_agent)
+        if event.answer and not actions.summarizes_through:
+            frame["last_answer"] = event.id
+        if actions.control:
+            frame |= {"finished": True, "signal": actions.control}
+        elif target := actions.transfer_to_agent:
+            frame |= {
+                "finished": True,
+                "transfer_to": target,
+                "transfer_key": self.operations.key_by_name(target),
+            }
+        after, read, self._read = replace(self.frame, **frame), self._read, {}
+        draft = self.turn.drafts.get(self.path.address)
+        setups = draft.setups if draft and event.model_call else {}
+        return Changes(events=[event], read=read, setups=setups, frames={self.path.address: after})
+
+    async def commit(self, changes: Changes) -> None:
+        """Store a step, and wait for the reader. An event that ends the agent unwinds it."""
+        frame, [event] = changes.frames[self.path.address], changes.events
+        if self.is_last and frame.finished and not frame.transfer_to and self._leaves_nothing_open(changes):
+            changes.status = "finished"  # saves the turn a step of its own for that
+        draft = self.turn.drafts.get(self.path.address)
+        if draft and draft.event.id == event.id:
+            del self.turn.drafts[self.path.address]
+        await self.journal.commit(changes)
+        self.frame = frame
+        if changes.status != "finished":
+            await self.turn.queue.drained()
+        if event.actions.control:
+            raise ControlRequested(event.actions.control)
+        if event.actions.transfer_to_agent:
+            raise Transferred
+
+    async def flush(self) -> None:
+        """Before control leaves the agent: close what it streamed, and hand over its pending changes."""
+        draft = self.turn.drafts.pop(self.path.address, None)
+        event = draft.closed("stop") if draft else Event()
+        event.actions, event.model_call = self._take_actions(), None
+        if event.content or event.actions.state_delta or event.actions.artifact_delta:
+            await self.commit(self.changes(await self.prepare(event)))
+        else:
+            self.journal.defer(self.changes())
+            self.frame = self.journal.frame(self.path.address)
+
+    async def through_hooks(self, event: Event) -> Event:
+        replacement = await self.hooks.first("on_event", self.context, event)
+        return event if replacement is None else in_place_of(event, replacement)
+
+    def stamp(self, event: Event) -> Event:
+        event.invocation_id, event.author = self.turn.checkpoint.invocation_id, self.agent.name
+        event.run_path, event.branch = self.run_path, self.path.branch
+        event.parent_call_id = self.path.view.parent_call_id
+        return event
+
+    def _take_actions(self) -> Actions:
+        change = self.state.take_changes()
+        self._read = change.read | self._read
+        return Actions(state_delta=change.values, artifact_delta=self.artifacts.take_delta())
+
+    def _leaves_nothing_open(self, changes: Changes) -> bool:
+        calls = self.journal.calls | {call.id: call for call in changes.calls}
+        return not self.turn.checkpoint.interrupts and all(call.reported for call in calls.values())
+
+    async def _update_state(self, key: str, function: Callable[[Any], Any]) -> Any:
+        return await update_state(self, self.state, key, function, lambda event, _: self._step_with(event))
+
+    def _step_with(self, event: Event) -> Changes:
+        return replace(self.changes(), events=[self.stamp(event)])
+
+
+async def update_state(
+    scope: Scope,
+    state: State,
+    key: str,
+    function: Callable[[Any], Any],
+    step: Callable[[Event, Any], Changes],
+) -> Any:
+    """Compare and swap, until no other writer comes between the read and the commit."""
+    pending: StateChange = state.take_changes(only=key)
+    while True:
+        stored = scope.turn.session.state | scope.turn.checkpoint.values
+        before = (stored | pending.merged_into(stored)).get(key)
+        value = require_json(await callables.resolved(function(require_json(before, key))), f"state.{key}")
+        changes = step(Event(actions=Actions(state_delta={key: value})), value)
+        try:
+            await scope.journal.commit(replace(changes, read={key: stored.get(key)}, merge=False))
+        except StateConflict:
+            continue
+        state.forget_reads()
+        return require_json(value, key)
+
+
+def as_event(said: object) -> Event:
+    if isinstance(said, str):
+        return Event.say(said)
+    if not isinstance(said, Event):
+        raise ConfigError(f"An agent or a hook must give an Event or a string, not a {type(said).__name__}.")
+    return replace(said)
+
+
+def in_place_of(original: Event, replacement: object) -> Event:
+    """A hook changes what an event says, never whose it is, where it belongs or what it cost."""
+    kept = ("id", "timestamp", "invocation_id", "author", "operator", "branch", "run_path", "parent_call_id")
+    fields = {name: getattr(original, name) for name in (*kept, "usage", "model_call", "restarts", "call_id")}
+    if isinstance(replacement, str):
+        fields["actions"] = original.actions
+    return replace(as_event(replacement), **fields)

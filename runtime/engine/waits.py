@@ -1,0 +1,179 @@
+"""Waits for a person. A wait is an operation: its interrupt is open until its answer is recorded."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from runtime.calls import ToolCall
+from runtime.checkpoint import Checkpoint
+from runtime.engine.journal import Changes, Journal
+from runtime.engine.turn import Services
+from runtime.engine.unwind import Suspended, Unwind
+from runtime.errors import ResumeError
+from runtime.events import new_id
+from runtime.interrupts import Approval, Decision, Interrupt, InterruptKind, Settlement
+from runtime.jsondata import coerce_json, require_json, to_json
+from runtime.operations import Operation
+from runtime.stores.sessions import Closure
+from runtime.tools.arguments import Arguments
+from runtime.tools.toolbox import gather_tools
+
+_INTERRUPT = TypeAdapter(Interrupt)
+_DECISION = TypeAdapter(Decision)
+_SETTLEMENT = TypeAdapter(Settlement)
+_WORDS = {"approve": True, "approved": True, "deny": False, "denied": False}
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    interrupt: Interrupt
+    data: Any
+
+
+class AnswerNeeded(Unwind):
+    """A call cannot go on without a person. It may be raised on a tool's thread, so it opens nothing."""
+
+    def __init__(self, kind: InterruptKind, slot: str, payload: Any, policy: Approval | None = None) -> None:
+        self.kind, self.slot, self.payload, self.policy = kind, slot, payload, policy
+
+
+# Waiting
+
+
+def answers_at(journal: Journal, address: str) -> dict[str, Answer]:
+    """By slot, oldest first."""
+    waits = [
+        outcome.value for outcome in list(journal.outcomes_in(address).values()) if outcome.name == "wait"
+    ]
+    answers = (Answer(_INTERRUPT.validate_python(wait["interrupt"]), wait["data"]) for wait in waits)
+    return {answer.interrupt.slot: answer for answer in answers}
+
+
+def open_at(journal: Journal, address: str) -> Interrupt | None:
+    return next((each for each in journal.checkpoint.interrupts.values() if each.address == address), None)
+
+
+def suspend(journal: Journal, address: str, slot: str, **fields: Any) -> Suspended:
+    """Open an interrupt, unless it is open already, and return what to raise."""
+    interrupt = open_at(journal, address)
+    if interrupt is None or interrupt.slot != slot:
+        outdated: dict[str, Closure] = {interrupt.id: "withdrawn"} if interrupt else {}
+        interrupt = Interrupt(id=f"int_{new_id()}", address=address, slot=slot, **fields)
+        journal.defer(Changes(opened=[interrupt], closed=outdated))
+    return Suspended([interrupt.id])
+
+
+def suspend_call(journal: Journal, call: ToolCall, needed: AnswerNeeded) -> Suspended:
+    policy = needed.policy
+    return suspend(
+        journal,
+        call.address,
+        needed.slot,
+        kind=needed.kind,
+        run_path=call.run_path,
+        payload=needed.payload,
+        call_id=call.id,
+        tool=call.tool,
+        args=coerce_json(call.args),
+        defaults=call.defaults or (),
+        deciders=policy.deciders if policy else "user",
+        allow_self=policy.allow_self if policy else True,
+        expires_at=policy.deadline(time.time()) if policy else None,
+    )
+
+
+# Answering
+
+
+def record_answers(journal: Journal, answers: Mapping[str, Any], handled: Sequence[str] = ()) -> None:
+    """Apply checked answers, by interrupt id. The next commit stores them."""
+    for interrupt_id, data in answers.items():
+        _close(journal, journal.checkpoint.interrupts[interrupt_id], coerce_json(data), "answered")
+    journal.defer(Changes(handled=handled))
+
+
+def expire(journal: Journal, now: float) -> bool:
+    """Deny the approvals that are overdue. True if there was one."""
+    overdue = [each for each in journal.checkpoint.interrupts.values() if each.has_expired(now)]
+    for interrupt in overdue:
+        _close(journal, interrupt, coerce_json(Decision(False, expired=True)), "expired")
+    return bool(overdue)
+
+
+def _close(journal: Journal, interrupt: Interrupt, data: Any, closure: Closure) -> None:
+    changes = Changes(closed={interrupt.id: closure})
+    if interrupt.kind == "unknown_outcome":  # it can be settled after its turn too, so the call's row has it
+        if (call := journal.calls[interrupt.call_id or ""]).unsettled:
+            changes.calls = [replace(call, settlement=Settlement(**data))]
+    else:
+        value = {"interrupt": _INTERRUPT.dump_python(interrupt, mode="json"), "data": data}
+        key = f"{interrupt.address}/wait:{interrupt.slot}"
+        changes.outcomes = [Operation(key=key, name="wait", value=value)]
+    journal.defer(changes)
+
+
+# Checking an answer before anything changes, so that a bad one leaves its interrupt open
+
+
+def find_interrupt(checkpoint: Checkpoint, target: str) -> Interrupt:
+    found = checkpoint.find(target)
+    if len(found) == 1:
+        return found[0]
+    choices = ", ".join(f"{each.id} ({each.agent})" for each in found or checkpoint.interrupts.values())
+    if found:
+        raise ResumeError(f"Agent {target!r} waits for several answers. Target one by id: {choices}.")
+    raise ResumeError(
+        f"No open interrupt matches {target!r}; it may be answered already. Open: {choices or 'none'}."
+    )
+
+
+async def check_answer(services: Services, interrupt: Interrupt, data: Any) -> Any:
+    """The answer in the form that is stored."""
+    if interrupt.kind == "approval":
+        return await _check_decision(services, interrupt, _as_decision(data))
+    if interrupt.kind != "unknown_outcome":
+        return require_json(data, "The answer")
+    try:
+        settlement = _SETTLEMENT.validate_python({"verdict": data} if isinstance(data, str) else data)
+    except ValidationError:
+        raise ResumeError(
+            f'An unknown outcome is settled with "happened", "did_not_happen" or "retry", not {data!r}.'
+        ) from None
+    result, state_delta = require_json(settlement.result, "The result"), settlement.state_delta
+    return Settlement(settlement.verdict, result, require_json(state_delta, "state_delta"))
+
+
+def _as_decision(data: Any) -> Decision:
+    """Strict: nothing merely truthy may move money, and a misspelt edit must not be dropped."""
+    if isinstance(data, str):
+        data = _WORDS.get(data.strip().lower(), data)
+    if isinstance(data, bool):
+        return Decision(data)
+    with suppress(ValidationError, TypeError):
+        fields = coerce_json(data)
+        _DECISION.validate_json(to_json(fields), strict=True)
+        return Decision(**fields)
+    raise ResumeError(f"An approval is answered with True, False or a Decision, not {data!r}.")
+
+
+async def _check_decision(services: Services, interrupt: Interrupt, decision: Decision) -> Decision:
+    if not decision.approved or decision.args is None or decision.args == interrupt.args:
+        return replace(decision, args=None, defaults=())
+    if interrupt.agent not in services.tree:
+        raise ResumeError(f"The arguments cannot be checked: agent {interrupt.agent!r} is gone.")
+    agent = services.tree[interrupt.agent]
+    tools = await gather_tools(agent.tools, (*services.plugins, *agent.callbacks))
+    if interrupt.tool not in tools:
+        raise ResumeError(f"The arguments cannot be checked: tool {interrupt.tool!r} is gone.")
+    asked = Arguments(interrupt.args or {}, interrupt.defaults)
+    edited = (
+        Arguments(decision.args, decision.defaults) if decision.defaults else asked.revised(decision.args)
+    )
+    args = Arguments.of(tools[interrupt.tool].validate(edited))
+    if args == interrupt.args:
+        return replace(decision, args=None, defaults=())
+    return replace(decision, args=dict(args), defaults=args.defaults)
