@@ -42,8 +42,10 @@ def as_data(value: Any) -> Any:
         for method in ("tolist", "to_dict"):  # NumPy's arrays and scalars; pandas, and many API clients
             if not isinstance(value, BaseModel) and callable(convert := getattr(value, method, None)):
                 return convert()
+        if isinstance(value, BaseModel) or _is_record(value):
+            return to_jsonable_python(value, fallback=lambda part: to_data([part])[0], bytes_mode="base64")
         with suppress(PydanticSerializationError):
-            return to_jsonable_python(value, fallback=to_data, bytes_mode="base64")
+            return to_jsonable_python(value)
         if isinstance(value, Iterable):
             return list(value)
     raise NotData(f"a {type(value).__name__}")

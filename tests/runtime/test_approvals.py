@@ -6,7 +6,7 @@ import pytest
 from runtime import AgentTool, Approval, Callbacks, Decision, ToolContext, tool
 from runtime.errors import ConfigError, ResumeError
 from runtime.models.scripted import call
-from tests.runtime.harness import Chat, counted, llm, results, statuses, texts, waiting
+from tests.runtime.harness import Chat, counted, custom, llm, results, statuses, texts, waiting
 
 
 def paying(pay, *amounts):
@@ -177,3 +177,65 @@ async def test_after_an_unknown_outcome_the_user_and_then_an_operator_must_agree
         asked.append((requests[0].deciders, list(runs)))
         events = await chat.resume({requests[0].id: True})
     assert (asked, runs) == ([("user", []), ("user", [1]), ("operators", [1])], [1, 900])
+
+
+@pytest.mark.parametrize("declared", [True, lambda amount: amount > 100])
+async def test_an_edit_voids_every_earlier_approval(declared):
+    paid = []
+
+    @tool(approval=declared)
+    def pay(amount: int, ctx: ToolContext) -> str:
+        ctx.require_approval("Is that right?", Approval(by="user"))
+        paid.append(amount)
+        return "paid"
+
+    chat = Chat(llm(call("pay", amount=10), "Done", tools=[pay]))
+    [request] = waiting(await chat.send())
+    if declared is True:
+        [request] = waiting(await chat.resume({request.id: True}))
+    [again] = waiting(await chat.resume({request.id: Decision(True, {"amount": 99999})}))
+    assert (request.deciders, again.deciders, again.args, paid) == (
+        "user",
+        "operators",
+        {"amount": 99999},
+        [],
+    )
+
+    [consent] = waiting(await chat.resume({again.id: Decision(True, {"amount": 10})}))
+    assert (consent.deciders, consent.args, paid) == ("user", {"amount": 10}, [])
+    [result] = results(await chat.resume({consent.id: True}))
+    assert (paid, result.edited_args) == ([10], {"amount": 10})
+
+
+async def test_an_approval_does_not_count_for_another_policy_in_its_place():
+    paid = []
+
+    def pay(amount: int, ctx: ToolContext) -> str:
+        ctx.require_approval(policy=Approval(group="CFO") if amount > 100 else Approval(by="user"))
+        paid.append(amount)
+        return "paid"
+
+    chat = Chat(llm(call("pay", amount=10), "Done", tools=[pay]))
+    [request] = waiting(await chat.send())
+    [again] = waiting(await chat.resume({request.id: Decision(True, {"amount": 999})}))
+    assert (again.deciders, paid) == ("group:CFO", [])
+
+
+@pytest.mark.parametrize("caller", ["agent", "tool", "hook"])
+async def test_a_gated_tool_is_a_plain_function_only_outside_a_turn(caller):
+    paid = []
+    pay = tool(lambda: paid.append(1), name="pay", approval=True)
+
+    async def run(ctx):
+        pay()
+
+    agent = {
+        "agent": custom("bot", run),
+        "tool": llm(call("outer"), "Done", tools=[tool(lambda: pay(), name="outer")]),
+        "hook": llm("Hi", callbacks=Callbacks(before_model=lambda *_: pay())),
+    }[caller]
+    events = await Chat(agent).send()
+    assert "needs approval" in str([event.error or event.content for event in events])
+    assert paid == []
+    pay()
+    assert paid == [1]

@@ -198,3 +198,27 @@ async def test_closing_reports_each_of_two_plugins_with_one_name():
 
     with pytest.raises(PluginCloseError, match=r"Pool failed to close.*and another failed to close"):
         await Chat(llm(), plugins=[Pool(), Pool()]).runner.close()
+
+
+async def test_a_message_that_its_hook_failed_on_is_kept_for_a_retry_and_nowhere_else():
+    broken = [True]
+
+    def redact(ctx, message):
+        if broken:
+            raise ValueError(f"Cannot redact {message.text}")
+        return message.text.replace("4111", "****")
+
+    chat = Chat(agent := llm("Noted.", "Hello."), plugins=[Callbacks(on_user_message=redact)])
+    await chat.send("Card 4111")
+    assert (await chat.resume())[-1].error.message.startswith("The on_user_message hook of Callbacks raised")
+    broken.clear()
+    chat.restart()
+    assert texts(await chat.resume()) == ["Noted."]
+
+    broken.append(True)
+    await chat.send("Again 4111")
+    broken.clear()
+    assert texts(await chat.send("hello")) == ["Hello."]
+    assert texts(await chat.log()) == ["Card ****", "Noted.", "hello", "Hello."]
+    assert "Card 4111" not in str([await chat.log(), agent.model.requests])
+    assert "Again 4111" not in str([await chat.log(), agent.model.requests])
