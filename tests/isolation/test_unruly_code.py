@@ -50,7 +50,7 @@ def test_a_blocking_write_is_unknown_and_its_neighbours_writes_finish(site, effe
         neighbour.wait_for("idle")
         assert neighbour.statuses() == ["ok"]
     assert (culprit.statuses(), len(effects.runs("block"))) == (["unknown"], 1)
-    assert place_of("the blocking line") in log_line(site, "block() at")
+    assert place_of("the blocking line") in log_line(site, "The tool block (")
     assert site.client().get("/readyz").status_code == 200
     culprit.check_answers_hello()
 
@@ -78,7 +78,9 @@ def test_a_task_that_exits_ends_alone(site):
     culprit.wait_for("idle")
 
     assert culprit.texts()[-1] == "Results: stayed"
-    assert place_of("the exiting line") in log_line(site, "tried to exit the process")
+    line = log_line(site, "tried to exit the process")
+    assert "The tool leave (" in line
+    assert place_of("the exiting line") in line
 
 
 @pytest.mark.parametrize("tool", ["query_then_wait", "query_on_thread"])

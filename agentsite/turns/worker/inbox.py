@@ -53,6 +53,12 @@ class StoredInbox(Inbox):
         self._stale = True
         self.changed.set()
 
+    def expire_hold(self) -> bool:
+        """Other sessions spend from the same budgets, so only the database knows what is left."""
+        if self.row.budgeted:
+            self.notify()
+        return self.row.budgeted
+
     async def read(self) -> InboxSnapshot:
         async with self._lock:
             if self._stale:

@@ -14,7 +14,7 @@ from agentsite.ledger.log import Pricing
 from agentsite.ledger.stores import DjangoArtifactStore, DjangoMemoryStore
 from agentsite.turns.worker import leases
 from agentsite.turns.worker.store import LeasedSessionStore
-from runtime import Agent, AgentError, Callbacks, Plugin, Runner, TurnLoop, scheduler
+from runtime import Agent, AgentError, Plugin, Runner, TurnLoop, scheduler
 from runtime.plugins.attachments import Attachments
 from runtime.threads import ElasticThreadPool
 
@@ -102,12 +102,11 @@ class SessionRun:
 
     def _new_loop(self, app: building.LoadedApp | None) -> TurnLoop:
         store = self._store
-        guard = Callbacks(before_model=self._look_at_budgets)
         runner = Runner(
             app_name=store.key.app_name,
             agent=app.agent if app else Agent("agent"),  # it never runs: it is the failure's author
             model=app.model if app else None,
-            plugins=[guard, *site_plugins, *(app.plugins if app else ())],
+            plugins=[*site_plugins, *(app.plugins if app else ())],
             language=app.language if app else None,
             session_store=store,
             artifact_store=DjangoArtifactStore(),
@@ -124,10 +123,3 @@ class SessionRun:
             unfinished="resume",
             checkpoint_id=store.checkpoint_id,
         )
-
-    async def _look_at_budgets(self, *_: object) -> None:
-        """Other sessions spend from them too, so only the database knows what is left."""
-        assert self._loop
-        if self._store.inbox.row.budgeted:
-            self._store.inbox.notify()
-            await self._loop.look()
