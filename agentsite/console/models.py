@@ -1,5 +1,7 @@
 from django.db import models
 
+from agentsite.turns.models import Job
+
 
 class DayTotal(models.Model):
     """One past day's use of one model in one app, so that the dashboard need not read that day's events."""
@@ -20,3 +22,22 @@ class DayTotal(models.Model):
 
     def __str__(self) -> str:
         return f"{self.day} {self.app} {self.model}"
+
+
+class Notice(Job):
+    """An email or webhook about an approval. The row lasts until it is sent or given up."""
+
+    class Channel(models.TextChoices):
+        EMAIL = "email"
+        WEBHOOK = "webhook"
+
+    approval = models.ForeignKey("ledger.Approval", models.CASCADE, related_name="+")
+    session = models.ForeignKey("ledger.Session", models.CASCADE, related_name="+")  # an approval outlives it
+    channel = models.CharField(max_length=10, choices=Channel)
+    address = models.EmailField(blank=True)  # of an email's one recipient
+
+    class Meta:
+        indexes = [models.Index(fields=["channel", "due_at"], name="notice_due")]
+
+    def __str__(self) -> str:
+        return f"{self.channel} {self.address}".strip() + f" for approval {self.approval_id}"

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from functools import partial
 from typing import Any
 
 from django.contrib.auth.models import Group
-from django.db import transaction
 from django.db.models.signals import pre_save
 from django.dispatch import Signal, receiver
 
@@ -18,7 +16,7 @@ from runtime.stores.sessions import Step
 
 Kind, Outcome, Status = rows.Approval.Kind, rows.Approval.Outcome, rows.Approval.Status
 
-#: Sent after the commit, from a database thread, so receivers must be quick. Argument: `approvals`.
+#: Sent inside the transaction that opens them, so receivers only write rows. Argument: `approvals`.
 opened = Signal()
 
 
@@ -29,7 +27,7 @@ class NotApproved(AgentError):
 def mirror(session: rows.Session, step: Step, calls: Sequence[ToolCall]) -> None:
     if new := [*_for_interrupts(session, step), *_for_unknown_calls(session, calls)]:
         rows.Approval.objects.bulk_create(new)
-        transaction.on_commit(partial(opened.send_robust, None, approvals=new))
+        opened.send(None, approvals=new)
     for interrupt_id, closure in step.closed.items():
         still_pending = rows.Approval.objects.filter(pk=interrupt_id, status=Status.PENDING)
         still_pending.update(status=closure, decided_at=session.now)

@@ -8,5 +8,5 @@ class TurnsConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("agentsite.turns.worker.process")  # it listens for the process's start and stop
-        import_module("agentsite.turns.rerun.jobs")  # likewise
+        import_module("agentsite.turns.rerun.task")
         import_module("agentsite.turns.deactivation")

@@ -17,7 +17,7 @@ class WorkerQuerySet(models.QuerySet["Worker"]):
 
 
 class Worker(models.Model):
-    """Only for people and metrics to look at. Recovery goes by leases."""
+    """A worker's heartbeat. Its jobs start over when that ends; its turns go by their leases."""
 
     name = models.CharField(_("name"), primary_key=True, max_length=100)
     started_at = models.DateTimeField(_("started"), db_default=Now())
@@ -30,12 +30,23 @@ class Worker(models.Model):
         return self.name
 
 
+class Job(models.Model):
+    """A row that a Celery task works on. See `worker/jobs.py`."""
+
+    due_at = models.DateTimeField(db_default=Now())
+    attempts = models.SmallIntegerField(default=0)  # including the one under way
+    worker = models.CharField(max_length=100, blank=True, default="")  # the one that has claimed it
+
+    class Meta:
+        abstract = True
+
+
 class RerunQuerySet(models.QuerySet["Rerun"]):
     def unfinished(self) -> Self:
         return self.filter(status__in=_UNFINISHED)
 
 
-class Rerun(models.Model):
+class Rerun(Job):
     """A request to run a session again from its record and, once a worker has, the comparison."""
 
     class Status(models.TextChoices):
@@ -58,8 +69,6 @@ class Rerun(models.Model):
     turn_limit = models.IntegerField()
 
     status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
-    attempts = models.SmallIntegerField(default=0)  # also the lease's number
-    lease_until = models.DateTimeField(null=True)
     turns_done = models.IntegerField(default=0)
     result = JsonText(default=list)  # of `ComparedTurn`s
     error = models.TextField(blank=True)

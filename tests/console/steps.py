@@ -6,8 +6,8 @@ from django.utils import timezone
 
 from agentsite.catalog.models import App
 from agentsite.ledger import models as rows
-from agentsite.turns import loop
-from agentsite.turns.rerun import jobs
+from agentsite.turns.models import Rerun
+from agentsite.turns.rerun.task import reruns
 from runtime.events import new_id
 
 INBOX = "/admin/approvals/"
@@ -73,7 +73,7 @@ def rerun(user, session, **form):
     """Start a re-run on its page, do a worker's part, and open the comparison."""
     client = signed_in(user)
     started = client.post(page_of(session, "reruns/"), {"turn_limit": 200, **form})
-    assert loop.wait_for(jobs.run_next())
+    reruns.task(Rerun.objects.latest("pk").pk)
     return client.get(started.url)
 
 

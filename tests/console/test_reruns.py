@@ -3,15 +3,18 @@ from io import StringIO
 
 import pytest
 from django.core.management import CommandError, call_command
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+from django.utils import timezone
 
 from agentsite.catalog import discovery, from_code
 from agentsite.catalog.models import LanguageModel, Provider
 from agentsite.ledger import models as rows
-from agentsite.turns import loop
-from agentsite.turns.models import Rerun
-from agentsite.turns.rerun import jobs
+from agentsite.turns.models import Rerun, Worker
+from agentsite.turns.rerun.task import reruns
 from tests.console.steps import decide, page_of, rerun, signed_in, waiting
 from tests.support.provider import call, calls
+from tests.support.waiting import wait_until
 
 
 def stored():
@@ -103,7 +106,29 @@ def test_a_rerun_needs_a_turn_and_can_be_stopped(bank, owner, operator):
     bank.say(session, "hello")
     assert client.post(page_of(session, "reruns/"), {"turn_limit": 0}).status_code == 400
     client.post(client.post(page_of(session, "reruns/"), {"turn_limit": 1}).url + "stop/")
-    assert (Rerun.objects.get().status, loop.wait_for(jobs.run_next())) == ("stopped", False)
+    reruns.task(Rerun.objects.get().pk)
+    assert (Rerun.objects.get().status, len(bank.provider.requests)) == ("stopped", 1)
+
+
+def test_released_reruns_go_on_after_the_upgrade_unless_they_keep_killing_workers(bank, owner):
+    session, release = bank.session(owner, "hello"), [("turns", "0001_initial")]
+    bank.stop_worker()
+    executor = MigrationExecutor(connection)
+    executor.migrate(release)
+    try:
+        released = executor.loader.project_state(release).apps.get_model("turns", "Rerun")
+        for status, attempts in [("queued", 0), ("running", 1), ("running", 3), ("differs", 1)]:
+            fields = {"status": status, "attempts": attempts, "lease_until": timezone.now()}
+            released.objects.create(session_id=session.pk, turn_limit=1, **fields)
+    finally:
+        call_command("migrate", verbosity=0)
+
+    bank.start_worker()
+    wait_until(Worker.objects.live().exists)
+    for each in Rerun.objects.all():
+        reruns.task(each.pk)
+    assert [each.status for each in Rerun.objects.order_by("pk")] == ["same", "same", "failed", "differs"]
+    assert "stopped 3 times" in Rerun.objects.get(status="failed").error
 
 
 def replay(*arguments):

@@ -1,72 +1,100 @@
-"""Tells others of new requests. A notice is a nudge: the inbox is the truth, and no turn waits."""
+"""Tells others of new requests, by email and webhook. No turn waits for a notice."""
 
+import asyncio
 import hashlib
 import hmac
 import logging
-import queue
-import threading
+import ssl
 import time
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from datetime import timedelta
+from email.utils import parseaddr
+from functools import cache, partial
 from typing import Any
 
 import httpx
 from django.conf import settings
-from django.core.mail import send_mass_mail
+from django.core.mail import EmailMessage
 from django.dispatch import receiver
 from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils.translation import gettext as _
 
 from agentsite.accounts import roles
+from agentsite.console.models import Notice
 from agentsite.ledger import database
 from agentsite.ledger.approvals import opened
 from agentsite.ledger.models import Approval
+from agentsite.turns.worker import jobs
 from runtime.jsondata import to_json
 
 logger = logging.getLogger(__name__)
 
-MAX_UNSENT = 1000
+Channel = Notice.Channel
+
 TIMEOUT_SECONDS = 10
-RETRY_SECONDS = (1.0, 5.0)
-
-
-class _Courier:
-    """Delivers on a thread of its own, so a slow receiver delays only its own kind of notice."""
-
-    def __init__(self, name: str, deliver: Callable[[Approval], None]) -> None:
-        self._name, self._deliver = name, deliver
-        self._unsent: queue.Queue[Approval] = queue.Queue(MAX_UNSENT)
-        self._thread = threading.Thread(target=self._run, name=f"{name} notices", daemon=True)
-        self._starting = threading.Lock()
-
-    def take(self, approval: Approval) -> None:
-        with self._starting:
-            if not self._thread.is_alive():
-                self._thread.start()
-        try:
-            self._unsent.put_nowait(approval)
-        except queue.Full:
-            logger.warning("No %s was sent for approval %s: too many are unsent.", self._name, approval.pk)
-
-    def _run(self) -> None:
-        while True:
-            approval = self._unsent.get()
-            try:
-                self._deliver(approval)
-            except Exception as error:
-                logger.warning("No %s was sent for approval %s: %r", self._name, approval.pk, error)
+RETRY_SECONDS = (1, 5, 30, 120, 600, 1800, 3600)
+CONCURRENCY = 8  # for each channel, so that a slow receiver delays only its own
 
 
 class _NotAccepted(Exception):
     """Unlike httpx's own error, this does not repeat the address, which may hold a secret."""
 
 
-def _email(approval: Approval) -> None:
-    addresses = database.with_connection(partial(_addresses, approval))
+@receiver(opened)
+def _queue(approvals: Sequence[Approval], **kwargs: Any) -> None:
+    Notice.objects.bulk_create(
+        Notice(approval=approval, session_id=approval.session_id, channel=channel, address=address)
+        for approval in approvals
+        if approval.session_id and approval.deciders != "user"
+        for channel, address in _recipients(approval)
+    )
+
+
+def _recipients(approval: Approval) -> Iterator[tuple[Notice.Channel, str]]:
+    if settings.AGENTSITE_APPROVAL_EMAILS:
+        yield from ((Channel.EMAIL, address) for address in _addresses(approval))
+    if settings.AGENTSITE_WEBHOOK_URL:
+        yield Channel.WEBHOOK, ""
+
+
+async def _deliver(send: Callable[[Notice], Awaitable[None]], claim: jobs.Claim[Notice]) -> None:
+    notice = claim.row
+    try:
+        if notice.attempts > len(RETRY_SECONDS) + 1:
+            raise _NotAccepted("Its worker died during the last attempt.")
+        await send(notice)
+    except Exception as error:
+        if notice.attempts <= len(RETRY_SECONDS):
+            delay = RETRY_SECONDS[notice.attempts - 1]
+            logger.warning("The %s failed, and is tried again in %s s: %r", notice, delay, error)
+            await claim.retry_in(timedelta(seconds=delay))
+            return
+        logger.error("The %s is given up after %d attempts: %r", notice, len(RETRY_SECONDS) + 1, error)
+    await claim.delete()
+
+
+async def _email(notice: Notice) -> None:
+    if message := await database.run(_compose, notice):
+        await asyncio.to_thread(message.send)
+
+
+def _compose(notice: Notice) -> EmailMessage | None:
+    """None if the request no longer waits for this recipient."""
+    approval = Approval.objects.waiting().filter(pk=notice.approval_id).first()
+    if approval is None or notice.address not in _addresses(approval):
+        return None
     subject = _("%(kind)s is waiting in %(app)s") % {"kind": approval, "app": approval.app_name}
     body = render_to_string("console/approvals/email.txt", {"approval": approval, "link": _link(approval)})
-    send_mass_mail([(" ".join(subject.split()), body, None, [address]) for address in addresses])
+    headers = {"Message-ID": _message_id(notice)}
+    return EmailMessage(" ".join(subject.split()), body, to=[notice.address], headers=headers)
+
+
+def _message_id(notice: Notice) -> str:
+    """The same at every attempt, so that a mailbox can drop a repeat."""
+    digest = hashlib.sha256(f"{notice.approval_id} {notice.address}".encode()).hexdigest()[:32]
+    domain = parseaddr(settings.DEFAULT_FROM_EMAIL)[1].rpartition("@")[2]
+    return f"<{digest}@{domain.encode('idna').decode()}>"
 
 
 def _addresses(approval: Approval) -> list[str]:
@@ -80,7 +108,10 @@ def _addresses(approval: Approval) -> list[str]:
     return sorted(set(deciders.exclude(email="").values_list("email", flat=True)))
 
 
-def _webhook(approval: Approval) -> None:
+async def _webhook(notice: Notice) -> None:
+    if not settings.AGENTSITE_WEBHOOK_URL:
+        raise _NotAccepted("AGENTSITE_WEBHOOK_URL is not set on this worker.")
+    approval = await database.run(Approval.objects.get, pk=notice.approval_id)
     body = to_json(
         {
             "type": "approval.opened",
@@ -96,15 +127,11 @@ def _webhook(approval: Approval) -> None:
             "url": _link(approval),
         }
     ).encode()
-    for delay in RETRY_SECONDS:
-        try:
-            return _post(body)
-        except (httpx.HTTPError, _NotAccepted):
-            time.sleep(delay)
-    return _post(body)
+    async with asyncio.timeout(TIMEOUT_SECONDS):
+        await _post(body)
 
 
-def _post(body: bytes) -> None:
+async def _post(body: bytes) -> None:
     timestamp = str(int(time.time()))
     signed = hmac.new(
         settings.AGENTSITE_WEBHOOK_SECRET.encode(), f"{timestamp}.".encode() + body, hashlib.sha256
@@ -114,26 +141,29 @@ def _post(body: bytes) -> None:
         "Agentsite-Timestamp": timestamp,
         "Agentsite-Signature": f"sha256={signed.hexdigest()}",
     }
-    url = settings.AGENTSITE_WEBHOOK_URL
-    # Streamed, so that the reply's body is never read.
-    with httpx.stream("POST", url, content=body, headers=headers, timeout=TIMEOUT_SECONDS) as response:
+    async with (
+        httpx.AsyncClient(verify=await asyncio.to_thread(_tls), timeout=None) as client,
+        # Streamed, so that the reply's body is never read.
+        client.stream("POST", settings.AGENTSITE_WEBHOOK_URL, content=body, headers=headers) as response,
+    ):
         if not response.is_success:
             raise _NotAccepted(f"HTTP {response.status_code}")
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    """Loading the certificates is too slow for the event loop."""
+    return httpx.create_ssl_context()
 
 
 def _link(approval: Approval) -> str:
     return f"{settings.AGENTSITE_PUBLIC_URL}{reverse('admin:console_approval', args=[approval.pk])}"
 
 
-_emails, _webhooks = _Courier("email", _email), _Courier("webhook", _webhook)
+def _job_type(channel: Notice.Channel, send: Callable[[Notice], Awaitable[None]]) -> jobs.JobType[Notice]:
+    rows, work = Notice.objects.filter(channel=channel), partial(_deliver, send)
+    return jobs.JobType(f"agentsite.send_{channel}", rows, work, concurrency=CONCURRENCY, drain=True)
 
 
-@receiver(opened)
-def _announce(approvals: Sequence[Approval], **kwargs: Any) -> None:
-    for approval in approvals:
-        if approval.deciders == "user":
-            continue
-        if settings.AGENTSITE_APPROVAL_EMAILS:
-            _emails.take(approval)
-        if settings.AGENTSITE_WEBHOOK_URL:
-            _webhooks.take(approval)
+emails = _job_type(Channel.EMAIL, _email)
+webhooks = _job_type(Channel.WEBHOOK, _webhook)

@@ -22,7 +22,7 @@ from agentsite.ledger import database
 from agentsite.ledger import models as rows
 from agentsite.turns import loop, watchdog
 from agentsite.turns.live import broadcast
-from agentsite.turns.worker import leases
+from agentsite.turns.worker import jobs, leases
 from agentsite.turns.worker.inbox import Reading
 from agentsite.turns.worker.log_cache import CachedLog, LogCache
 from agentsite.turns.worker.renewer import LeaseRenewer
@@ -65,6 +65,7 @@ class Worker:
             run.hand_over()
         with suppress(TimeoutError):
             async with asyncio.timeout(settings.AGENTSITE_SHUTDOWN_SECONDS + 5):
+                await jobs.dispatcher.stop()
                 while self._wanted:
                     await asyncio.sleep(0.02)
         await asyncio.to_thread(self._renewer.stop)
@@ -162,6 +163,7 @@ class Worker:
 
     async def _sweep(self) -> None:
         while self._serving:
+            jobs.dispatcher.sweep(self.name)
             self._room_made.clear()
             room = settings.AGENTSITE_TURNS_PER_WORKER - len(self._wanted)
             try:
