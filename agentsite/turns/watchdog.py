@@ -181,7 +181,7 @@ class _Watchdog:
 
 def _restart(task: asyncio.Task[Any] | None) -> NoReturn:
     """Replace this process with a new one, under the same id, so that it needs no supervisor."""
-    frame = sys._current_frames()[threading.main_thread().ident or 0]
+    frame = sys._current_frames()[threading.main_thread().ident or 0]  # noqa: SLF001  # documented, despite its name
     logger.critical(
         "%s blocks the event loop and cannot be interrupted. The process restarts.\n%s",
         _describe(task, frame),

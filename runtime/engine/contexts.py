@@ -103,4 +103,4 @@ class AgentContext(ScopeContext, Context):
 def scope_of(ctx: Context) -> Scope:
     """For `LlmAgent`, whose model calls and tool rounds have no public form."""
     assert isinstance(ctx, AgentContext)
-    return ctx._scope  # private, so that users' agents have no way into the engine
+    return ctx._scope  # noqa: SLF001  # private, so that no agent of a user has a way into the engine

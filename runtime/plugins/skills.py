@@ -62,9 +62,9 @@ class Skills(Plugin):
     def __init__(self, *folders: str | os.PathLike[str]) -> None:
         if not folders:
             raise ConfigError("Skills needs at least one folder.")
-        self._skills: dict[str, _Skill] = {}
+        self.by_name: dict[str, _Skill] = {}
         for skill in (_read_skill(path) for folder in folders for path in _find_skills(Path(folder))):
-            if (first := self._skills.setdefault(skill.name, skill)).folder != skill.folder:
+            if (first := self.by_name.setdefault(skill.name, skill)).folder != skill.folder:
                 raise ConfigError(f"Two skills are named {skill.name!r}: {first.folder} and {skill.folder}.")
         self._tool = tool(self._load, name="load_skill", description=LOAD, effect="read")
 
@@ -72,12 +72,12 @@ class Skills(Plugin):
         return (self._tool,)
 
     async def before_model(self, ctx: Context, request: ModelRequest) -> None:
-        listed = "\n".join(f"- {skill.name}: {skill.description}" for skill in self._skills.values())
+        listed = "\n".join(f"- {skill.name}: {skill.description}" for skill in self.by_name.values())
         add_instruction(request, AVAILABLE(ctx.language, skills=listed))
 
     def _load(self, name: str, ctx: ToolContext, file: str | None = None) -> str:
         """An agent has one `load_skill`, however many of these plugins apply to it."""
-        skills = ChainMap(*(each._skills for each in ctx.plugins if isinstance(each, Skills)))
+        skills = ChainMap(*(each.by_name for each in ctx.plugins if isinstance(each, Skills)))
         if (skill := skills.get(name)) is None:
             raise ToolError(NO_SUCH_SKILL(ctx.language, name=name, known=", ".join(skills)))
         files, file = skill.files(), (file or SKILL_FILE).removeprefix("./")

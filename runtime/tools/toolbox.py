@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from runtime.agents.base import Agent
 from runtime.errors import ConfigError, ToolsUnavailable
 from runtime.plugins.base import Plugin
 from runtime.tools.base import Tool, Toolset
@@ -43,8 +42,8 @@ def _as_tool(given: object) -> Tool | Toolset:
         raise ConfigError(f"Tool {given.name!r} is a method. Take it from an instance, not from the class.")
     if isinstance(given, Tool | Toolset):
         return given
-    if isinstance(given, Agent):
-        raise ConfigError(f"To use agent {given.name!r} as a tool, wrap it: AgentTool(agent).")
+    if hasattr(given, "sub_agents"):
+        raise ConfigError(f"To use {given!r} as a tool, wrap it: AgentTool(agent).")
     if not callable(given):
         raise ConfigError(f"{given!r} is not a tool or a function.")
     return FunctionTool(given)
