@@ -7,6 +7,7 @@ from typing import Any
 from django.contrib.auth.models import Group
 from django.db.models.signals import pre_save
 from django.dispatch import Signal, receiver
+from django.utils.translation import gettext_lazy
 
 from agentsite.ledger import models as rows
 from runtime.calls import LateResult, ToolCall
@@ -19,19 +20,25 @@ Kind, Outcome, Status = rows.Approval.Kind, rows.Approval.Outcome, rows.Approval
 #: Sent inside the transaction that opens them, so receivers only write rows. Argument: `approvals`.
 opened = Signal()
 
+AFTER_RESTORE = gettext_lazy(
+    "The site was restored from a backup, and this call may have run after that backup was made. "
+    "If it did not and it should run, choose Retry: it then asks for any approval that it lacks."
+)
+
 
 class NotApproved(AgentError):
     """A call was about to start on an approval that the database does not hold."""
 
 
 def mirror(session: rows.Session, step: Step, calls: Sequence[ToolCall]) -> None:
-    if new := [*_for_interrupts(session, step), *_for_unknown_calls(session, calls)]:
+    if new := [*_for_interrupts(session, step), *_for_unknown_calls(session, step, calls)]:
         rows.Approval.objects.bulk_create(new)
         opened.send(None, approvals=new)
     for interrupt_id, closure in step.closed.items():
         still_pending = rows.Approval.objects.filter(pk=interrupt_id, status=Status.PENDING)
         still_pending.update(status=closure, decided_at=session.now)
-    for call in filter(is_audited, calls):
+    # After a restore, even a call's first attempt is a retry.
+    for call in calls if step.checkpoint.restored else filter(is_audited, calls):
         record_outcome(session, call)
 
 
@@ -105,7 +112,9 @@ def _for_interrupts(session: rows.Session, step: Step) -> Iterator[rows.Approval
             )
 
 
-def _for_unknown_calls(session: rows.Session, calls: Sequence[ToolCall]) -> Iterator[rows.Approval]:
+def _for_unknown_calls(
+    session: rows.Session, step: Step, calls: Sequence[ToolCall]
+) -> Iterator[rows.Approval]:
     """These follow the call, not an interrupt: the question stands even after its turn has moved on."""
     for call in calls:
         if not call.unsettled or call.settlement:
@@ -121,6 +130,7 @@ def _for_unknown_calls(session: rows.Session, calls: Sequence[ToolCall]) -> Iter
                 call_id=call.id,
                 tool=call.tool,
                 args=call.args,
+                payload=str(AFTER_RESTORE) if step.checkpoint.restored else None,
                 deciders="operators",
                 outcome=Outcome.UNKNOWN,
             )

@@ -7,10 +7,10 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 from django.utils.translation import gettext as _
 
-from agentsite.ledger import calls, inbox, locking, log, sql, steps
+from agentsite.ledger import approvals, calls, inbox, locking, log, sql, steps
 from agentsite.ledger import models as rows
 from runtime.calls import ToolCall
-from runtime.inbox import Reply
+from runtime.inbox import Incoming, Reply
 from runtime.stores.sessions import Closure, Step
 
 Kind, Status = rows.Approval.Kind, rows.Approval.Status
@@ -41,11 +41,20 @@ def mark() -> Marked:
             marked.paused_sessions += 1
         if session.turn_status != "finished":
             marked.unknown_calls += _mark_turn(session)
+        _mark_messages(session)
         session.lease_number += 1  # fences a worker that is still connected
         session.lease_holder, session.lease_until = "", None
         session.version += 1
         session.save()
     return marked
+
+
+def _mark_messages(session: rows.Session) -> None:
+    """Items cannot be changed, so all are added again, which keeps their order."""
+    items = inbox.read(session.pk)
+    inbox.remove(session.pk, [item.id for item in items])
+    for item in items:
+        inbox.add(session, replace(item, restored=True) if isinstance(item, Incoming) else item)
 
 
 def _mark_turn(session: rows.Session) -> int:
@@ -68,7 +77,7 @@ def _mark_turn(session: rows.Session) -> int:
         )
     )
 
-    checkpoint = checkpoint.next_revision()
+    checkpoint = replace(checkpoint.next_revision(), restored=True)  # for its later calls
     for interrupt_id in withdrawn:
         del checkpoint.interrupts[interrupt_id]
     if suspects and checkpoint.status == "waiting":
@@ -99,11 +108,6 @@ def _explain(session: rows.Session, call_ids: Collection[str]) -> None:
     """Tell the operator why, and which arguments to look for: an approved edit may not be applied yet."""
     requests = session.approvals.filter(call_id__in=call_ids)
     unknown = requests.filter(kind=Kind.UNKNOWN_OUTCOME, status=Status.PENDING)
-    unknown.update(
-        payload=_(
-            "The site was restored from a backup, and this call may have run after that backup was made. "
-            "If it did not and it should run, choose Retry: it then asks for any approval that it lacks."
-        )
-    )
+    unknown.update(payload=str(approvals.AFTER_RESTORE))
     for approval in requests.filter(status=Status.APPROVED).order_by("decided_at"):
         unknown.filter(call_id=approval.call_id).update(args=approval.final_args)

@@ -105,6 +105,7 @@ def test_a_call_that_waited_cannot_be_approved_as_if_nothing_had_happened(restor
     case = restored.waiting
     refusal = decide(case.operator, case.old_request, "approve")
     assert refusal.status_code == 409
+    assert "restored from a backup" in refusal.text
 
     assert case.settle("happened")["args"] == {"amount": 1, "to": "shop"}
 
@@ -155,6 +156,42 @@ def test_a_call_that_was_running_is_settled_and_its_session_is_paused(restored):
 
     case.reaches("idle")
     assert case.runs(gate="running") == 0
+
+
+def test_a_later_call_of_the_same_turn_waits_too_unless_it_only_reads(restored):
+    case = restored.chained
+    assert case.settle("happened")["tool"] == "pay"
+
+    assert case.settle("happened")["tool"] == "write"
+
+    case.reaches("idle")
+    assert (case.runs(amount=5), case.runs(label="a"), case.runs(label="chained")) == (0, 1, 0)
+    case.run('call write {"label": "next turn"}')
+    assert case.runs(label="next turn") == 1
+
+
+def test_the_call_of_a_queued_message_waits(restored):
+    case = restored.queued
+    case.resume_as_operator()
+    case.reaches("waiting")
+    assert case.runs(label="queued") == 0
+
+    request = case.settle("retry")
+
+    case.reaches("idle")
+    assert case.runs(label="queued") == 1
+    audit = case.site.query("SELECT outcome FROM ledger_approval WHERE id = %s", request["id"])
+    assert audit == [("succeeded",)]
+
+
+def test_the_call_of_a_failed_turn_waits_after_a_retry(restored):
+    case = restored.failed
+    case.post("/retry").raise_for_status()
+
+    case.settle("happened")
+
+    case.reaches("idle")
+    assert case.runs(label="failed") == 0
 
 
 def test_a_database_restored_with_other_tools_is_marked_by_a_command(make_bank, tmp_path):
