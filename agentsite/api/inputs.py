@@ -122,6 +122,9 @@ class Verdict(Input):
     args: dict[str, Any] | None = Field(None, description="Approve with these arguments instead.")
     result: Any = Field(None, description="The answer, or the result of a call that happened.")
     reason: str | None = None
+    state_delta: dict[str, Any] | None = Field(
+        None, description="With `happened`: the state changes to store, in place of `reportedState`."
+    )
     despite_late_result: bool = Field(
         False,
         strict=True,

@@ -152,5 +152,6 @@ class Approval(TypedDict):
     decisions: list[str]
     earlierCalls: list[EarlierCall]
     lateResult: LateResult | None
+    reportedState: dict[str, Any] | None
     createTime: float
     expireTime: float | None

@@ -37,7 +37,7 @@ class Page:
 def page(session_id: int, through: int) -> Page:
     after = _start_of_turn(session_id, through - PAGE_EVENTS + 1)
     stored = log.read(session_id, after=after, through=through)
-    events = [event for event in stored if event.invocation_id or event.content]
+    events = [event for event in stored if _is_in_turn(event) or event.content]
     calls = calls_by_id(session_id, [call.id for event in events for call in event.function_calls])
     turns = []
     for turn_id, group in groupby(events, lambda event: event.invocation_id):
@@ -54,8 +54,7 @@ def turn_until(session_id: int, seq: int) -> list[Event]:
 
 
 def of_turns(events: Iterable[Event]) -> list[Event]:
-    """A client's patches of the state, and a conversation that it restored, belong to no turn."""
-    return [event for event in events if event.invocation_id]
+    return list(filter(_is_in_turn, events))
 
 
 def calls_by_id(session_id: int, call_ids: Collection[str]) -> dict[str, ToolCall]:
@@ -65,6 +64,11 @@ def calls_by_id(session_id: int, call_ids: Collection[str]) -> dict[str, ToolCal
 
 def is_own_message(event: Event) -> bool:
     return event.author == USER and not event.operator and bool(event.content and event.invocation_id)
+
+
+def _is_in_turn(event: Event) -> bool:
+    """A client's patches and restored messages have no turn. A call's state may be logged in a later one."""
+    return bool(event.invocation_id) and not event.call_id
 
 
 def _start_of_turn(session_id: int, seq: int) -> int:

@@ -7,14 +7,22 @@ from django.utils.html import escape
 from django.utils.translation import gettext as _
 
 from agentsite.chat import asks
+from agentsite.ledger import models as rows
+from agentsite.ledger import steps
 from agentsite.turns.status import Status
 from runtime.agents.deep import MAX_TODOS, TODOS
+from runtime.inbox import Incoming
 
 
 def regions(status: Status) -> dict[str, str]:
     """The HTML inside each, by its element's id."""
     session = status.session
-    context = {"status": status, "session": session, "asks": asks.in_session(session)}
+    context = {
+        "status": status,
+        "session": session,
+        "asks": asks.in_session(session),
+        "unsent": _unsent(session),
+    }
     todos = _todos(session.state.get(TODOS))
     done = sum(todo.get("status") == "completed" for todo in todos)
     return {
@@ -22,6 +30,11 @@ def regions(status: Status) -> dict[str, str]:
         "todos": render_to_string("chat/todos.html", {"todos": todos, "done": done}) if todos else "",
         "standing": render_to_string("chat/standing.html", context),
     }
+
+
+def _unsent(session: rows.Session) -> tuple[Incoming, ...]:
+    """Messages that wait for Retry. No hook has redacted them, so only the session's user may see them."""
+    return steps.checkpoint_of(session).unscreened if session.turn_status == "failed" else ()
 
 
 def _todos(value: Any) -> list[dict[str, Any]]:

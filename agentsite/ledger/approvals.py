@@ -55,6 +55,8 @@ def outcome_of(call: ToolCall) -> rows.Approval.Outcome:
             return Outcome.UNKNOWN
         case "started" | "detached", _:
             return Outcome.RUNNING
+        case "ok", _ if call.traceback:  # it raised, and an on_tool_error hook answered
+            return Outcome.FAILED
         case "ok", _ if call.attempts:  # with no attempt, a hook answered in the tool's place
             return Outcome.SUCCEEDED
         case "error", _:

@@ -10,6 +10,7 @@ from runtime.calls import LateResult, ToolCall
 from runtime.errors import ResumeError
 from runtime.interrupts import Settlement
 from runtime.jsondata import to_json
+from runtime.state import StateChange
 from runtime.stores.sessions import settlement_after
 
 
@@ -49,6 +50,11 @@ def settle(session: rows.Session, call_id: str, settlement: Settlement) -> None:
         save(session, [replace(row.parsed, settlement=settlement)], batch)
 
 
+def state_after(row: rows.ToolCall, settlement: Settlement) -> StateChange:
+    """The state changes that this settlement would confirm."""
+    return row.parsed.state_after(settlement, _late_result_of(row))
+
+
 def note_late_result(session_id: int, call_id: str, late: LateResult) -> None:
     """The one write that needs no lease."""
     rows.ToolCall.objects.filter(session=session_id, call_id=call_id).update(late_result=late.to_dict())
@@ -57,4 +63,8 @@ def note_late_result(session_id: int, call_id: str, late: LateResult) -> None:
 
 def late_result(session_id: int, call_id: str) -> LateResult | None:
     row = rows.ToolCall.objects.filter(session=session_id, call_id=call_id).first()
-    return LateResult.from_dict(row.late_result) if row and row.late_result else None
+    return _late_result_of(row) if row else None
+
+
+def _late_result_of(row: rows.ToolCall) -> LateResult | None:
+    return LateResult.from_dict(row.late_result) if row.late_result else None

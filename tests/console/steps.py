@@ -4,6 +4,7 @@ from django.contrib.admin.models import LogEntry
 from django.test import Client
 from django.utils import timezone
 
+from agentsite.accounts.tokens import create_token
 from agentsite.catalog.models import App
 from agentsite.ledger import models as rows
 from agentsite.turns.models import Rerun
@@ -17,6 +18,19 @@ def signed_in(user):
     client = Client()
     client.force_login(user)
     return client
+
+
+def with_token(user):
+    return Client(headers={"Authorization": f"Bearer {create_token(user, 'Tests')}"})
+
+
+def decide_by_api(user, approval, decision, **body):
+    body["decision"] = decision
+    return with_token(user).post(f"/api/approvals/{approval.pk}", body, content_type="application/json")
+
+
+def decide_in_chat(user, approval, decision, **form):
+    return signed_in(user).post(f"/waiting/{approval.pk}/", {"decision": decision, **form})
 
 
 def waiting(bank, user, tool="pay"):

@@ -16,14 +16,14 @@ def broken_app(monkeypatch):
     changes.raise_revisions()
 
 
-def killed_in_a_write(bank, user, monkeypatch):
+def killed_in_a_write(bank, user, monkeypatch, tool="slow_write", app="bank"):
     """A session whose worker committed nothing after `started`. No worker runs afterwards."""
 
     def refuse(*_, **__):
         raise leases.LeaseLost("killed")
 
-    session = bank.session(user)
-    actions.send(user, session.pk, 'call slow_write {"gate": "g"}')
+    session = bank.session(user, app=app)
+    actions.send(user, session.pk, f'call {tool} {{"gate": "g"}}')
     wait_until(bank.effects.runs)
     with monkeypatch.context() as dead:
         dead.setattr(commits, "write", refuse)

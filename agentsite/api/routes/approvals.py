@@ -26,6 +26,7 @@ def decide(request: Request, approval_id: str, body: inputs.Verdict) -> outputs.
         args=body.args,
         result=body.result,
         reason=body.reason or "",
+        state_delta=body.state_delta,
         despite_late_result=body.despite_late_result,
     )
     return _shown(approval, actions.review([approval])[approval.pk])
@@ -49,6 +50,7 @@ def _shown(approval: rows.Approval, review: actions.Review) -> outputs.Approval:
         "decisions": review.decisions,
         "earlierCalls": list(map(adk_events.earlier_call, review.earlier_calls)),
         "lateResult": review.call.late_result if is_unknown and review.call else None,
+        "reportedState": review.reported_state if is_unknown else None,
         "createTime": approval.created_at.timestamp(),
         "expireTime": approval.expires_at.timestamp() if approval.expires_at else None,
     }

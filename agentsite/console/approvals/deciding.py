@@ -13,7 +13,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 from django_htmx.http import trigger_client_event
 
 from agentsite.console.approvals import requests
-from agentsite.console.approvals.editing import ArgumentsForm
+from agentsite.console.approvals.editing import ArgumentsForm, typed_state
 from agentsite.console.approvals.inbox import leading_up_to
 from agentsite.console.pages import back, page
 from agentsite.console.permissions import actor, log_control
@@ -91,13 +91,15 @@ def _decide_each(request: HttpRequest, ids: list[str]) -> None:
 
 def _decide(request: HttpRequest, pk: str, args: dict[str, Any] | None = None) -> rows.Approval:
     reason, result = (normalize_newlines(request.POST.get(name, "")) for name in ("reason", "result"))
+    decision, state_delta = request.POST.get("decision", ""), request.POST.get("state_delta", "")
     decided = actions.decide(
         actor(request),
         pk,
-        request.POST.get("decision", ""),
+        decision,
         args=args,
         result=result or None,
         reason=reason,
+        state_delta=typed_state(state_delta) if decision == "happened" else None,
         despite_late_result="despite_late_result" in request.POST,
     )
     log_control(request, decided, decided.get_status_display())

@@ -7,6 +7,7 @@ from django.utils.text import normalize_newlines
 from django.utils.translation import gettext as _
 
 from agentsite.rendering.cards import as_text, readable
+from agentsite.turns import actions
 
 MAX_ROWS = 12
 
@@ -44,3 +45,18 @@ class ArgumentsForm(forms.Form):
 
     def edited(self) -> dict[str, Any]:
         return {argument.name: self.cleaned_data[key] for key, argument in self._arguments.items()}
+
+
+def typed_state(text: str) -> dict[str, Any] | None:
+    """The state changes that an operator entered, or None if the field was left empty."""
+    if not text.strip():
+        return None
+    try:
+        delta = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise actions.Invalid(
+            _("The state changes are not valid JSON: %(cause)s") % {"cause": error}
+        ) from None
+    if not isinstance(delta, dict):
+        raise actions.Invalid(_("The state changes must be a JSON object."))
+    return delta

@@ -63,6 +63,10 @@ class Request:
         return readable_pairs(self.approval.edited_args)
 
     @property
+    def reported_state(self) -> list[tuple[str, str]]:
+        return readable_pairs(self.review.reported_state)
+
+    @property
     def who_decides(self) -> str:
         approval = self.approval
         if approval.deciders == "user":

@@ -1,5 +1,6 @@
 """A session's events, a page at a time and grouped by turn."""
 
+import json
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -92,9 +93,14 @@ def timeline(request: HttpRequest, pk: int) -> HttpResponse:
         ),
         state=Excerpt(as_text(session.state), url("export", pk)),
         checkpoint=checkpoint,
-        checkpoint_body=checkpoint and Excerpt(checkpoint.body),
+        checkpoint_body=checkpoint and Excerpt(_without_unscreened(checkpoint.body)),
         artifacts=artifacts.visible_in(session).order_by("-pk")[:LISTED_ARTIFACTS],
     )
+
+
+def _without_unscreened(checkpoint: str) -> str:
+    """No hook has redacted those messages, so they are for the session's own user alone."""
+    return to_json({key: value for key, value in json.loads(checkpoint).items() if key != "unscreened"})
 
 
 def place_of(session: rows.Session, seq: int | None) -> str:

@@ -10,16 +10,19 @@ from django.utils.translation import gettext as _
 
 from agentsite.accounts import roles
 from agentsite.catalog import building
-from agentsite.ledger import approvals, calls, inbox, locking
+from agentsite.ledger import approvals, calls, inbox, locking, log, state, steps
 from agentsite.ledger import models as rows
 from agentsite.turns import loop, waking
 from agentsite.turns.actions import access
 from agentsite.turns.actions.refusals import Conflict, Forbidden, Invalid, NotFound, TooLarge
 from runtime import AgentError, Decision, Interrupt, Runner, Settlement
-from runtime.errors import SessionNotFound
+from runtime.calls import ToolCall
+from runtime.errors import SessionNotFound, StateConflict, UnsavableState
 from runtime.inbox import InboxSnapshot, Reply
 from runtime.jsondata import clean_text, coerce_json, require_json, to_json
 from runtime.scheduler import cancels_for
+from runtime.state import StateChange, in_scope, lasting
+from runtime.stores.sessions import Step
 
 Kind, Status = rows.Approval.Kind, rows.Approval.Status
 
@@ -53,17 +56,20 @@ def decide(
     args: dict[str, Any] | None = None,
     result: Any = None,
     reason: str = "",
+    state_delta: dict[str, Any] | None = None,
     despite_late_result: bool = False,
     as_user: bool = False,
 ) -> rows.Approval:
     """The first decision stands, and later ones are told whose it was.
 
+    "happened" stores the state changes that the tool reported, or `state_delta` in their place.
     Once a tool has reported success, only `despite_late_result` lets its call be settled any other way.
     With `as_user`, only what is asked of the chatting user counts, whatever other roles the actor has.
     """
     approval = _find(actor, approval_id, as_user)
     _check_pending(approval)
-    _fill_in(approval, decision, args, result, reason)
+    edit = _fill_in(approval, decision, args, result, reason)
+    state_delta = _checked_state(decision, state_delta)
     with transaction.atomic():
         try:
             session = locking.locked(approval.session_id or 0)
@@ -79,9 +85,9 @@ def decide(
         approval.decided_by, approval.decided_at = actor.username, session.now
         approval.save(update_fields=_DECISION_FIELDS)
         if approval.kind == Kind.UNKNOWN_OUTCOME:
-            reply = _settle(session, approval, despite_late_result)
+            reply = _settle(session, approval, state_delta, despite_late_result)
         else:
-            reply = _answer(session, approval)
+            reply = _answer(session, approval, edit)
         approval.refresh_from_db(fields=["outcome"])
         inbox.add(session, reply)
         waking.wake(session)
@@ -96,6 +102,11 @@ def turn_moved_on(call: rows.ToolCall) -> bool:
 def has_reported_success(call: rows.ToolCall) -> bool:
     """Whether its tool returned after the turn had stopped waiting for it."""
     return call.late_result is not None and call.late_result["status"] == "ok"
+
+
+def reported_state(call: rows.ToolCall) -> dict[str, Any]:
+    """The state changes that its tool reported, which "happened" would store."""
+    return lasting(calls.state_after(call, Settlement("happened")).values)
 
 
 def _is_ending(session_id: int, turn_id: str) -> bool:
@@ -130,7 +141,8 @@ def _check_pending(approval: rows.Approval) -> None:
         raise _expired() if approval.status == Status.EXPIRED else _withdrawn()
 
 
-def _fill_in(approval: rows.Approval, decision: str, args: Any, result: Any, reason: str) -> None:
+def _fill_in(approval: rows.Approval, decision: str, args: Any, result: Any, reason: str) -> Decision | None:
+    """Put the decision on the unsaved row. Returns the checked edit, if there is one."""
     choices = DECISIONS[approval.kind]
     if decision not in choices:
         raise Invalid(_("Here the decision is one of: %(choices)s.") % {"choices": ", ".join(choices)})
@@ -139,22 +151,42 @@ def _fill_in(approval: rows.Approval, decision: str, args: Any, result: Any, rea
     if args is not None and decision not in ("approve", "deny"):
         raise Invalid(_("Arguments can be edited only in an approval."))
     approval.status, approval.reason = choices[decision], clean_text(reason).strip()
+    edit = None
     try:
         if decision in ("answer", "happened"):
             approval.result = require_json(result, "result")
         if decision == "approve" and args is not None:
-            approval.edited_args = _validated_edit(approval, require_json(args, "args"))
+            edit = _validated_edit(approval, require_json(args, "args"))
     except AgentError as error:
         raise Invalid(_("That was not accepted. %(cause)s") % {"cause": error}) from None
+    approval.edited_args = edit.args if edit else None
+    return edit
 
 
-def _validated_edit(approval: rows.Approval, args: dict[str, Any]) -> dict[str, Any] | None:
-    """The arguments as the tool will get them, or None if they are the ones that were asked for."""
+def _checked_state(decision: str, state_delta: dict[str, Any] | None) -> dict[str, Any] | None:
+    if state_delta is None:
+        return None
+    if decision != "happened":
+        raise Invalid(_("State changes can be entered only for a call that happened."))
+    try:
+        checked: dict[str, Any] = require_json(state_delta, "state")
+    except UnsavableState as error:
+        raise Invalid(str(error)) from None
+    if temporary := in_scope(checked, "temp"):
+        raise Invalid(
+            _("%(key)r is temporary, so it cannot be stored.") % {"key": next(iter(temporary))[:100]}
+        )
+    return checked
+
+
+def _validated_edit(approval: rows.Approval, args: dict[str, Any]) -> Decision | None:
+    """The edit as the tool will get it, or None if the arguments are the ones that were asked for."""
     if to_json(args) == to_json(approval.args):  # a form sends them back, and their tool may be out of reach
         return None
     assert approval.session
     app = building.load(approval.session.app)
     runner = Runner(app_name=approval.app_name, agent=app.agent, plugins=app.plugins)
+    call = approval.session.calls.filter(call_id=approval.call_id).first()
     asked = Interrupt(
         id=approval.id,
         kind="approval",
@@ -163,25 +195,31 @@ def _validated_edit(approval: rows.Approval, args: dict[str, Any]) -> dict[str, 
         run_path=tuple(approval.run_path),
         tool=approval.tool,
         args=approval.args,
+        defaults=(call.parsed.defaults if call else None) or (),
     )
     checked: Decision = loop.wait_for(runner.check_answer(asked, Decision(True, args)))
-    return checked.args
+    return None if checked.args is None else checked
 
 
-def _answer(session: rows.Session, approval: rows.Approval) -> Reply:
+def _answer(session: rows.Session, approval: rows.Approval, edit: Decision | None) -> Reply:
     if approval.expires_at and approval.expires_at <= session.now:
         raise _expired()
     if _is_ending(session.pk, approval.turn_id):
         raise _withdrawn()
     if approval.kind != Kind.APPROVAL:
         return Reply(target=approval.id, data=approval.result)
-    if approval.edited_args is not None:
+    if edit:
         approvals.void_earlier(approval)
-    decision = Decision(approval.status == Status.APPROVED, approval.edited_args, approval.reason)
+    decision = replace(edit or Decision(approval.status == Status.APPROVED), reason=approval.reason)
     return Reply(target=approval.id, data=coerce_json(decision))
 
 
-def _settle(session: rows.Session, approval: rows.Approval, despite_late_result: bool) -> Reply:
+def _settle(
+    session: rows.Session,
+    approval: rows.Approval,
+    state_delta: dict[str, Any] | None,
+    despite_late_result: bool,
+) -> Reply:
     row = session.calls.get(call_id=approval.call_id)
     call = row.parsed
     if not call.unsettled:
@@ -193,10 +231,30 @@ def _settle(session: rows.Session, approval: rows.Approval, despite_late_result:
             _("%(tool)s has reported success. Say that it happened, or confirm that its report is wrong.")
             % {"tool": call.tool}
         )
-    settlement = Settlement(cast(Any, str(approval.status)), approval.result)
+    settlement = Settlement(cast(Any, str(approval.status)), approval.result, state_delta)
+    if change := calls.state_after(row, settlement):
+        _log_state(session, call, change)
+        settlement = settlement.without_state()
     calls.settle(session, call.id, settlement)
     approvals.record_outcome(session, replace(call, settlement=settlement))
     return Reply(target=call.id, data=coerce_json(settlement))
+
+
+def _log_state(session: rows.Session, call: ToolCall, change: StateChange) -> None:
+    """Logged here and not by the turn, which may have ended."""
+    # Lock the shared keys before reading them, as a step that writes them does.
+    writing = Step(checkpoint=steps.checkpoint_of(session), events=[call.state_event(change.values)])
+    state.lock_and_check(session, writing)
+    try:
+        values = lasting(change.merged_into(state.whole_state(session)))
+    except StateConflict as conflict:
+        raise Conflict(
+            _("The state that %(tool)s changed has changed again since: %(keys)s. Enter the values to store.")
+            % {"tool": call.tool, "keys": ", ".join(conflict.keys)}
+        ) from None
+    if values:
+        log.append(session, [call.state_event(values)])
+        waking.save(session, "last_seq", "state")
 
 
 def _expired() -> Conflict:

@@ -11,7 +11,13 @@ from django.db.models import Q
 
 from agentsite.ledger import models as rows
 from agentsite.ledger.approvals import outcome_of
-from agentsite.turns.actions.decisions import DECISIONS, RUNS_THE_CALL, has_reported_success, turn_moved_on
+from agentsite.turns.actions.decisions import (
+    DECISIONS,
+    RUNS_THE_CALL,
+    has_reported_success,
+    reported_state,
+    turn_moved_on,
+)
 
 Kind, Outcome, Status = rows.Approval.Kind, rows.Approval.Outcome, rows.Approval.Status
 
@@ -36,6 +42,10 @@ class Review:
     @property
     def has_reported_success(self) -> bool:
         return self.call is not None and has_reported_success(self.call)
+
+    @property
+    def reported_state(self) -> dict[str, Any]:
+        return reported_state(self.call) if self.call and self.call.parsed.unsettled else {}
 
 
 def review(approvals: Sequence[rows.Approval]) -> dict[str, Review]:

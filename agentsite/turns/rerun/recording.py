@@ -82,7 +82,9 @@ class Recording(BaseModel):
         turns: dict[str, RecordedTurn] = {}
         patches: list[Event] = []
         for event in self.events:
-            if not (turn_id := event.invocation_id):
+            turn_id = event.invocation_id
+            settled_later = event.call_id and turn_id in turns and turn_id != next(reversed(turns))
+            if not turn_id or settled_later:
                 patches.append(event)
                 continue
             if turn_id not in turns:
