@@ -56,7 +56,7 @@ def state_after(row: rows.ToolCall, settlement: Settlement) -> StateChange:
 
 
 def note_late_result(session_id: int, call_id: str, late: LateResult) -> None:
-    """The one write that needs no lease."""
+    """It needs no lease."""
     rows.ToolCall.objects.filter(session=session_id, call_id=call_id).update(late_result=late.to_dict())
     approvals.record_late_result(session_id, call_id, late)
 

@@ -65,6 +65,27 @@ def test_a_late_results_state_is_stored_once_while_the_turn_waits(
     assert ([result.status for result in till.results(session)], len(till.effects.runs())) == (["ok"], 1)
 
 
+@pytest.mark.parametrize(("resumed", "entered"), [(True, None), (False, None), (True, {"charges": 7})])
+def test_state_that_is_reported_after_the_settlement_is_stored_once(
+    till, owner, operator, monkeypatch, resumed, entered
+):
+    session = killed_in_a_write(till, owner, monkeypatch, "charge", app="till", tool_ends=False)
+    till.start_worker()
+    [unknown] = wait_until(lambda: till.pending(session))
+    if not resumed:
+        actions.pause(owner, session.pk)
+    by_api(operator, unknown, entered)
+    assert till.settle(session) == ("idle" if resumed else "paused")
+    till.effects.open("g")
+    wait_until(lambda: session.calls.get().late_result)
+    if not resumed:
+        actions.resume(owner, session.pk)
+
+    assert till.settle(session) == "idle"
+    assert (whole_state(session), logged(till, session)) == (entered or REPORTED, [entered or REPORTED])
+    assert len(till.effects.runs()) == 1
+
+
 def test_the_operator_enters_what_a_dead_process_could_not_report(bank, owner, operator, monkeypatch):
     session = killed_in_a_write(bank, owner, monkeypatch)
     bank.start_worker()

@@ -16,7 +16,7 @@ def broken_app(monkeypatch):
     changes.raise_revisions()
 
 
-def killed_in_a_write(bank, user, monkeypatch, tool="slow_write", app="bank"):
+def killed_in_a_write(bank, user, monkeypatch, tool="slow_write", app="bank", *, tool_ends=True):
     """A session whose worker committed nothing after `started`. No worker runs afterwards."""
 
     def refuse(*_, **__):
@@ -28,7 +28,8 @@ def killed_in_a_write(bank, user, monkeypatch, tool="slow_write", app="bank"):
     with monkeypatch.context() as dead:
         dead.setattr(commits, "write", refuse)
         bank.stop_worker()
-    bank.effects.open("g")
+    if tool_ends:
+        bank.effects.open("g")
     rows.Session.objects.update(lease_until=session.created_at)
     assert session.calls.get().status == "started"
     return session

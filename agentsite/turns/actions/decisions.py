@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 
 from agentsite.accounts import roles
 from agentsite.catalog import building
-from agentsite.ledger import approvals, calls, inbox, locking, log, state, steps
+from agentsite.ledger import approvals, calls, inbox, locking, settled_state
 from agentsite.ledger import models as rows
 from agentsite.turns import loop, waking
 from agentsite.turns.actions import access
@@ -22,7 +22,6 @@ from runtime.inbox import InboxSnapshot, Reply
 from runtime.jsondata import clean_text, coerce_json, require_json, to_json
 from runtime.scheduler import cancels_for
 from runtime.state import StateChange, in_scope, lasting
-from runtime.stores.sessions import Step
 
 Kind, Status = rows.Approval.Kind, rows.Approval.Status
 
@@ -241,20 +240,13 @@ def _settle(
 
 
 def _log_state(session: rows.Session, call: ToolCall, change: StateChange) -> None:
-    """Logged here and not by the turn, which may have ended."""
-    # Lock the shared keys before reading them, as a step that writes them does.
-    writing = Step(checkpoint=steps.checkpoint_of(session), events=[call.state_event(change.values)])
-    state.lock_and_check(session, writing)
     try:
-        values = lasting(change.merged_into(state.whole_state(session)))
+        settled_state.store(session, call, change)
     except StateConflict as conflict:
         raise Conflict(
             _("The state that %(tool)s changed has changed again since: %(keys)s. Enter the values to store.")
             % {"tool": call.tool, "keys": ", ".join(conflict.keys)}
         ) from None
-    if values:
-        log.append(session, [call.state_event(values)])
-        waking.save(session, "last_seq", "state")
 
 
 def _expired() -> Conflict:

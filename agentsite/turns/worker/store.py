@@ -7,7 +7,7 @@ from typing import Any
 
 from django.dispatch import Signal
 
-from agentsite.ledger import calls, locking, log, state, steps
+from agentsite.ledger import calls, locking, log, settled_state, state, steps
 from agentsite.ledger import models as rows
 from agentsite.turns.live.publisher import Publisher
 from agentsite.turns.worker import leases
@@ -119,7 +119,7 @@ class LeasedSessionStore(SessionStore):
         return await leases.retry_on_outage(state.shared_state, self.inbox.row.app_id, self.inbox.row.user_id)
 
     async def note_late_result(self, key: SessionKey, call_id: str, late: LateResult) -> None:
-        await leases.retry_on_outage(calls.note_late_result, self.lease.session_id, call_id, late)
+        await leases.retry_on_outage(settled_state.note_late_result, self.lease.session_id, call_id, late)
 
     async def late_result(self, key: SessionKey, call_id: str) -> LateResult | None:
         return await leases.retry_on_outage(calls.late_result, self.lease.session_id, call_id)
