@@ -60,3 +60,12 @@ def test_two_appends_in_one_reply_are_the_same_again(till, owner, replay):
     session = till.session(owner, 'call add {"item": "a"}; call add {"item": "b"}', app="till")
     assert [result.response for result in till.results(session)] == [["a"], ["a", "b"]]
     assert replay(session) == (0, "Turn 1: same\nNo difference.\n")
+
+
+def test_settled_state_is_replayed_from_where_it_was_stored(till, owner, operator, replay):
+    session = till.session(owner, "call charge {}", app="till")
+    decide(operator, till.pending(session)[0], "happened")
+    till.say(session, "hello")
+    assert replay(session)[0] == 0
+    charged = ["so far: 1." in request.instruction for request in till.provider.requests]
+    assert charged == [False, False, True] * 2

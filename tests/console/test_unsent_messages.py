@@ -37,3 +37,11 @@ def test_only_its_own_user_sees_it_until_retry_sends_it(till, owner, operator):
     assert (page.count('class="bubble"'), SHOWN in page, "Not sent yet" in page) == (1, True, False)
     assert [request.user_text for request in till.provider.requests] == [MESSAGE]
     assert rerun(operator, session).context["rerun"].status == "same"
+
+
+def test_its_empty_event_cannot_be_sent_again_and_a_rerun_passes_over_it(till, owner, operator):
+    session = till.session(owner, MESSAGE, app="till")
+    redo = f"/sessions/{session.pk}/events/1/redo/"
+    assert signed_in(owner).get(redo).status_code == signed_in(owner).post(redo).status_code == 404
+    till.check_answers_hello(session)
+    assert rerun(operator, session).context["rerun"].status == "same"

@@ -81,10 +81,11 @@ class Recording(BaseModel):
             approvals[approval.turn_id].append(approval)
         turns: dict[str, RecordedTurn] = {}
         patches: list[Event] = []
+        answered: set[str] = set()
         for event in self.events:
-            turn_id = event.invocation_id
-            settled_later = event.call_id and turn_id in turns and turn_id != next(reversed(turns))
-            if not turn_id or settled_later:
+            answered.update(response.id for response in event.function_responses)
+            # State that follows its call's result comes from an operator's settlement.
+            if not (turn_id := event.invocation_id) or event.call_id in answered:
                 patches.append(event)
                 continue
             if turn_id not in turns:

@@ -103,6 +103,7 @@ plugins = [Callbacks(on_user_message=screen, on_tool_error=recover)]
 root_agent = LlmAgent(
     "clerk",
     "Runs a shop's till.",
+    instruction="Charges so far: {charges?}.",
     tools=[
         shipment("ship", True),
         shipment("confirm_ship", Approval(by="user")),
