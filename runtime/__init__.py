@@ -6,10 +6,13 @@ from runtime.agents.llm import LlmAgent
 from runtime.agents.loop import LoopAgent
 from runtime.agents.parallel import ParallelAgent
 from runtime.agents.sequential import SequentialAgent
+from runtime.agents.workflow import workflow
 from runtime.cancel import CancelHandle
 from runtime.context import Context, ToolContext
-from runtime.errors import AgentError, OutcomeUnknown, ToolError
+from runtime.errors import AgentError, OutcomeUnknown, ToolError, ToolFailed
 from runtime.events import Actions, Error, Event
+from runtime.graph.builder import Chain, Graph
+from runtime.graph.shape import END, START
 from runtime.interrupts import Approval, Decision, Interrupt, Settlement
 from runtime.models.base import GenerationSettings
 from runtime.models.openai import OpenAIModel
@@ -23,6 +26,8 @@ from runtime.tools.function import tool
 from runtime.turn_loop import TurnLoop
 
 __all__ = [
+    "END",
+    "START",
     "Actions",
     "Agent",
     "AgentError",
@@ -30,6 +35,7 @@ __all__ = [
     "Approval",
     "Callbacks",
     "CancelHandle",
+    "Chain",
     "Context",
     "Decision",
     "DeepAgent",
@@ -37,6 +43,7 @@ __all__ = [
     "Event",
     "File",
     "GenerationSettings",
+    "Graph",
     "Interrupt",
     "LlmAgent",
     "LoopAgent",
@@ -51,7 +58,9 @@ __all__ = [
     "Text",
     "ToolContext",
     "ToolError",
+    "ToolFailed",
     "TurnLoop",
     "set_language",
     "tool",
+    "workflow",
 ]

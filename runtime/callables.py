@@ -19,12 +19,12 @@ turn_executor: contextvars.ContextVar[Executor | None] = contextvars.ContextVar(
 
 
 @contextmanager
-def in_turn(executor: Executor) -> Iterator[None]:
-    token = turn_executor.set(executor)
+def setting(variable: contextvars.ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        turn_executor.reset(token)
+        variable.reset(token)
 
 
 async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -61,6 +61,7 @@ class ToolCall:
     run_path: tuple[str, ...]
     branch: str = ""
     parent_call_id: str | None = None
+    by_code: bool = False  # `ctx.call` made it, and not a model
 
     status: CallStatus = "pending"
     effect: Effect = "write"
@@ -76,6 +77,7 @@ class ToolCall:
 
     # Kept here only until the log has them. An unknown call keeps `state` until it is settled.
     result: Any = None
+    typed: tuple[Any] | None = None  # for `ctx.call`: the result with its Python types, encoded
     note: str = ""
     actions: Actions = field(default_factory=Actions)
     state: StateChange = field(default_factory=StateChange)
@@ -182,7 +184,7 @@ class ToolCall:
     def as_reported(self) -> "ToolCall":
         """The row to store once the log has its result."""
         state = self.state if self.unsettled else StateChange()
-        return replace(self, reported=True, result=None, note="", actions=Actions(), state=state)
+        return replace(self, reported=True, result=None, typed=None, note="", actions=Actions(), state=state)
 
     def to_json(self) -> str:
         return _CALL.dump_json(self, exclude_defaults=True).decode()

@@ -11,6 +11,7 @@ from runtime.events import ControlAction
 from runtime.inbox import Incoming
 from runtime.interrupts import Interrupt
 from runtime.operations import Operation
+from runtime.parts import FunctionResponse
 
 FORMAT_VERSION = 2
 
@@ -36,6 +37,10 @@ class Frame:
     epoch: int = 0  # how often the agent has asked for a new round of operations
     question: int = 0  # the number of its latest own interrupt
     round: tuple[str, ...] = ()  # the calls whose results it has yet to log
+    failed: FunctionResponse | None = None  # of a `ctx.call`, until its code catches that and goes on
+    retrying: bool = False  # the turn failed with it, and is being retried
+    output: tuple[Any] | None = None  # the agent's typed output, encoded
+    began_after: int | None = None  # the last event before it, if it sees only its own
     forked_after: int | None = None  # the last event before its children went parallel
     last_answer: str | None = None  # the id of the last event with text, here or below
     finished: bool = False  # its own work is over; `signal` and `transfer_to` say what follows
@@ -125,7 +130,7 @@ def _from_format_1(body: dict[str, Any]) -> dict[str, Any]:
             target = frame.get("transfer_to")
             frames[address] = frame | {"transfer_key": f"{address}/{target}" if target else ""}
         elif "state" in frame:  # the version that `edit_artifact` was editing
-            outcomes.append({"key": f"{address}/#0", "name": "record", "value": frame["state"]})
+            outcomes.append({"key": f"{address}/#0", "name": "record <lambda>", "value": frame["state"]})
     return body | {"frames": frames, "outcomes": outcomes}
 
 

@@ -1,8 +1,8 @@
 """What agents, hooks and tools are given while they run. The engine implements these."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, Protocol, TypeVar, overload
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol, TypeVar, overload
 
 from pydantic import BaseModel
 
@@ -10,7 +10,7 @@ from runtime.events import Actions, Event, View
 from runtime.interrupts import Approval
 from runtime.models.base import Model
 from runtime.prompt.language import Language
-from runtime.state import State, Values
+from runtime.state import MISSING, State, Values
 from runtime.stores.artifacts import Artifacts
 from runtime.stores.memory import UserMemory
 from runtime.stores.sessions import Session
@@ -60,8 +60,8 @@ class BaseContext(ABC):
         """The run's custom option of this type, if it has one for this agent."""
 
     @abstractmethod
-    async def record(self, function: Callable[[], Any]) -> Any:
-        """Call a function once. When this code runs again, it gets the same value."""
+    async def record(self, function: Callable[[], Any], returns: Any = Any) -> Any:
+        """Call a function once. When this code runs again, it gets the same value, of the same type."""
 
 
 class Context(BaseContext):
@@ -76,6 +76,11 @@ class Context(BaseContext):
     @abstractmethod
     def request(self) -> str:
         """What this agent was asked: its input, or else the turn's messages."""
+
+    @property
+    @abstractmethod
+    def input(self) -> Any:
+        """The typed input that this agent or its turn was given, or None."""
 
     @abstractmethod
     async def emit(self, event: Event | str) -> None:
@@ -101,8 +106,8 @@ class Context(BaseContext):
         """
 
     @abstractmethod
-    def interrupt(self, payload: Any = None) -> NoReturn:
-        """Make the turn wait for a person. On resume, `run` starts again from its top."""
+    def interrupt(self, payload: Any = None) -> Any:
+        """Wait for a person. On resume `run` starts from its top; in a workflow, this returns the answer."""
 
     @property
     @abstractmethod
@@ -115,8 +120,18 @@ class Context(BaseContext):
         """The data that it was answered with, or None."""
 
     @abstractmethod
-    async def run(self, agent: AgentLike) -> str:
-        """Run a sub-agent and return its last text. A run that ended before a resume is not repeated."""
+    async def call(self, tool: Any, /, **args: Any) -> Any:
+        """Call one of this agent's `tools` as a model would, and return its result. Raises ToolFailed."""
+
+    @abstractmethod
+    async def run(self, agent: AgentLike, input: Any = MISSING) -> Any:
+        """Run a sub-agent on an input, and return its output. With no input, it sees the conversation."""
+
+    @abstractmethod
+    async def map(
+        self, function: Callable[["Context", T], Any], items: Iterable[T], *, concurrency: int = 10
+    ) -> list[Any]:
+        """Run `function(ctx, item)` for each item, each with its own context. Results are in order."""
 
     @abstractmethod
     async def run_parallel(self, agents: Sequence[AgentLike]) -> None:
@@ -127,6 +142,7 @@ class ToolContext(BaseContext):
     """Annotate a tool's parameter with this class to receive one. The model never sees that parameter."""
 
     call_id: str
+    by_code: bool  # `ctx.call` made this call, and not a model
     actions: Actions
 
     @property
@@ -151,8 +167,8 @@ class ToolContext(BaseContext):
         """Stop here if another worker may have taken the session. Call it after slow preparation."""
 
     @abstractmethod
-    async def delegate(self, agent: AgentLike, request: str) -> str:
-        """Run one of the tool's `agents` on a request, and return its last text."""
+    async def delegate(self, agent: AgentLike, request: Any) -> Any:
+        """Run one of the tool's `agents` on a request. Returns its last text, or a workflow's output."""
 
 
 Instruction = str | Callable[[Context], Any]

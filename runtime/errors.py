@@ -63,6 +63,12 @@ class ContextOverflow(ModelError):
         self.window = window
 
 
+class InvalidInput(AgentError, ValueError):
+    """A message does not fit the type that its workflow takes."""
+
+    kind = "input"
+
+
 class InvalidArguments(AgentError, ValueError):
     """Arguments do not fit a tool's schema."""
 
@@ -75,6 +81,16 @@ class NotSent(ToolError):
     """A tool could not reach its service, so the call is as it was before it started."""
 
     kind = "tools"
+
+
+class ToolFailed(AgentError):
+    """A `ctx.call` has no result. If `status` is "unknown", it may have taken effect."""
+
+    kind = "tool"
+
+    def __init__(self, tool: str, status: str, message: str, call_id: str) -> None:
+        super().__init__(f"Tool {tool!r} failed. {message}")
+        self.tool, self.status, self.message, self.call_id = tool, status, message, call_id
 
 
 class OutcomeUnknown(AgentError):

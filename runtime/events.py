@@ -87,6 +87,7 @@ class View:
     parent_call_id: str | None = None
     request: str | None = None  # what an agent run as a tool was asked
     hidden: tuple[tuple[str, int], ...] = ()  # parallel siblings: a branch, and the event it forked after
+    after: int = 0  # no event up to this one is in view, so they need not be read
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -104,6 +105,16 @@ class ModelCall:
     language: str = "en"
 
 
+@dataclass(frozen=True, slots=True)
+class NodeStep:
+    """A node of the graph that wrote the event has started or finished."""
+
+    name: str
+    phase: Literal["started", "finished"]
+    step: int  # how many nodes lead up to this run of it
+    value: Any = None  # its input or its output, cut short if long
+
+
 def _dump_parts(parts: list[Part]) -> Any:
     # Stored events leave out defaults, but a part must keep its `kind`.
     return _PARTS.dump_python(parts, mode="json", exclude_none=True)
@@ -115,6 +126,9 @@ class Event:
 
     content: Annotated[list[Part], PlainSerializer(_dump_parts)] = field(default_factory=list)
     custom_output: Any = None
+    input: Any = None  # on a message: the typed input that came with it
+    output: Any = None  # on an agent's last event: its typed output, as JSON
+    node: NodeStep | None = None
     actions: Actions = field(default_factory=Actions)
     error: Error | None = None
     partial: bool = False
@@ -170,7 +184,7 @@ class Event:
     def is_final_response(self) -> bool:
         if self.error and not self.error.recoverable:  # a turn that failed has no answer
             return False
-        if self.call_id or self.actions.summarizes_through or self.finish_reason == "paused":
+        if self.call_id or self.node or self.actions.summarizes_through or self.finish_reason == "paused":
             return False
         if self.actions.skip_summarization or self.long_running_ids:
             return True
@@ -182,6 +196,8 @@ class Event:
             self,
             content=[clean_part(part) for part in self.content],
             custom_output=coerce_json(self.custom_output),
+            input=coerce_json(self.input),
+            output=coerce_json(self.output),
             actions=self.actions.cleaned(),
             error=self.error and replace(self.error, message=clean_text(self.error.message)),
         )

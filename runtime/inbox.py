@@ -4,13 +4,14 @@ import asyncio
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from runtime import typed
 from runtime.cancel import Cancel
 from runtime.errors import ConfigError
 from runtime.events import new_id
-from runtime.jsondata import clean_text
+from runtime.jsondata import clean_text, to_json
 from runtime.models.base import Message
 from runtime.parts import File, Part, Text
 
@@ -24,6 +25,7 @@ class Incoming:
     parts: tuple[Part, ...]
     id: str = field(default_factory=new_id)
     state_delta: Mapping[str, Any] = field(default_factory=dict)
+    input: Any = None  # typed input, as JSON
     operator: str | None = None
     from_agent: bool = False  # an earlier reply, given as part of a list of messages
     preempts: str | None = None  # the turn its sender saw
@@ -119,8 +121,19 @@ class InMemoryInbox(Inbox):
         self.items = [item for item in self.items if item.id not in ids]
 
 
-def as_messages(given: Input) -> list[Incoming]:
+def input_text(data: Any) -> str:
+    """The text of a message that has only a typed input."""
+    return data if isinstance(data, str) else to_json(data)
+
+
+def as_messages(given: Input | None, input: Any = None) -> list[Incoming]:
     """Text or parts make one message. A list of strings or of `Message`s makes one each."""
+    if input is not None:
+        data = typed.as_input(input, "The input")
+        *earlier, last = as_messages(given or input_text(data))
+        return [*earlier, replace(last, input=data)]
+    if given is None:
+        raise ConfigError("A turn needs a message or an input.")
     items = list(given) if isinstance(given, list | tuple) else [given]
     if any(isinstance(item, Text | File) for item in items):
         messages = [Incoming(parts=tuple(map(_as_part, items)))]

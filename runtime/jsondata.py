@@ -81,8 +81,12 @@ def to_data(value: object, *, plain: bool = False, within: tuple[int, ...] = ())
     inner = partial(to_data, plain=plain, within=(*within, id(value)))
     if isinstance(value, Mapping):
         return {clean_text(str(key)): inner(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
+    if isinstance(value, list | tuple):
         return [inner(item) for item in value]
+    if isinstance(value, set | frozenset):  # its own order differs from one process to the next
+        return sorted(
+            map(inner, value), key=lambda item: (item if type(item) in (int, float) else 0, to_json(item))
+        )
     try:
         return inner(as_data(value))
     except NotData as error:

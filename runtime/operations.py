@@ -54,7 +54,7 @@ class Operation:
     failure: Failure | None = None
 
     def __str__(self) -> str:
-        return f"{self.name}({self.summary})"
+        return f"{self.name} with {self.summary}" if self.summary else self.name
 
     def to_json(self) -> str:
         return _OPERATION.dump_json(self, exclude_defaults=True).decode()

@@ -18,7 +18,7 @@ from runtime.engine.waits import check_answer, find_interrupt
 from runtime.errors import ResumeError, SessionBusy, SessionNotFound
 from runtime.events import new_id
 from runtime.host import ToolExecutor
-from runtime.inbox import Input, as_messages
+from runtime.inbox import Incoming, Input, as_messages
 from runtime.interrupts import Interrupt
 from runtime.models.base import Model, checked_model
 from runtime.options import RunOptions
@@ -80,14 +80,26 @@ class Runner:
         )
 
     def run(
-        self, user_id: str, session_id: str, message: Input, **options: Unpack[RunOptions]
+        self,
+        user_id: str,
+        session_id: str,
+        message: Input | None = None,
+        *,
+        input: Any = None,
+        **options: Unpack[RunOptions],
     ) -> EventStream:
         """Start a turn. If the session's last turn is waiting, paused or failed, this moves on from it."""
-        return self._start(SessionKey(self.app_name, user_id, session_id), message, options, create=False)
+        return self._start(
+            SessionKey(self.app_name, user_id, session_id), as_messages(message, input), options, create=False
+        )
 
-    def query(self, message: Input, **options: Unpack[RunOptions]) -> EventStream:
+    def query(
+        self, message: Input | None = None, *, input: Any = None, **options: Unpack[RunOptions]
+    ) -> EventStream:
         """`run`, in a new session of the user "user"."""
-        return self._start(SessionKey(self.app_name, "user", new_id()), message, options, create=True)
+        return self._start(
+            SessionKey(self.app_name, "user", new_id()), as_messages(message, input), options, create=True
+        )
 
     def resume(
         self,
@@ -156,8 +168,10 @@ class Runner:
     async def __aexit__(self, *exc_info: object) -> None:
         await self.close()
 
-    def _start(self, key: SessionKey, message: Input, options: RunOptions, *, create: bool) -> EventStream:
-        messages, checked = as_messages(message), self.services.options(options)
+    def _start(
+        self, key: SessionKey, messages: list[Incoming], options: RunOptions, *, create: bool
+    ) -> EventStream:
+        checked = self.services.options(options)
 
         async def open_turn() -> Turn:
             if create:

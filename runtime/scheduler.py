@@ -34,7 +34,9 @@ def cancels_for(snapshot: InboxSnapshot, turn_id: str) -> list[Cancel]:
     return stops + [message.cancel or PREEMPT for message in snapshot.messages if message.preempts == turn_id]
 
 
-def next_move(snapshot: InboxSnapshot, checkpoint: Checkpoint | None) -> Move | None:
+def next_move(
+    snapshot: InboxSnapshot, checkpoint: Checkpoint | None, *, separately: bool = False
+) -> Move | None:
     """For a loop with no turn running. None means that only news can change anything."""
     if checkpoint and _goes_on(snapshot, checkpoint):
         if cancels := cancels_for(snapshot, checkpoint.invocation_id):
@@ -46,7 +48,7 @@ def next_move(snapshot: InboxSnapshot, checkpoint: Checkpoint | None) -> Move | 
         if checkpoint.status != "waiting" or resume.answers or expired:
             return resume
         return End(PREEMPT) if any(message.alone for message in snapshot.messages) else None
-    return _start(snapshot) if snapshot.messages else None
+    return _start(snapshot, separately) if snapshot.messages else None
 
 
 def left_after(move: Move, snapshot: InboxSnapshot) -> InboxSnapshot:
@@ -71,14 +73,16 @@ def next_expiry(checkpoint: Checkpoint | None) -> float | None:
     return min((each.expires_at for each in interrupts if each.expires_at is not None), default=None)
 
 
-def _start(snapshot: InboxSnapshot) -> Start | None:
+def _start(snapshot: InboxSnapshot, separately: bool) -> Start | None:
     """A stop ends what was sent before it, even under a hold, and nothing that was sent after."""
     first = snapshot.messages[0]
     before_stop = list(takewhile(lambda item: not _stops(item, first.turn_id), snapshot.items))
     if snapshot.hold and len(before_stop) == len(snapshot.items):
         return None
-    later = [] if first.alone else InboxSnapshot(before_stop).messages[1:]
-    return Start([first, *takewhile(lambda message: not message.alone, later)])
+    sent = [] if separately else InboxSnapshot(before_stop).messages
+    return Start(
+        list(takewhile(lambda message: not message.alone and message.input is None, sent)) or [first]
+    )
 
 
 def _goes_on(snapshot: InboxSnapshot, checkpoint: Checkpoint) -> bool:

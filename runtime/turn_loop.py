@@ -87,9 +87,9 @@ class TurnLoop:
 
     # Sending. None of these blocks.
 
-    def push(self, message: Input) -> None:
-        """Queue a message. Those queued during a turn start the next one together."""
-        for incoming in as_messages(message):
+    def push(self, message: Input | None = None, *, input: Any = None) -> None:
+        """Queue a message. Those queued during a turn start the next one together, except for a workflow."""
+        for incoming in as_messages(message, input):
             self._post(incoming)
 
     def preempt(
@@ -194,7 +194,8 @@ class TurnLoop:
         if stale := scheduler.stale_items(snapshot, self.checkpoint):
             await self.inbox.discard(stale)
             self._fresh = None  # a settlement among them is also on its call's row, which was read earlier
-        if (move := scheduler.next_move(snapshot, self.checkpoint)) is None:
+        separately = self._services.tree.root.replays  # each message is a workflow's whole input
+        if (move := scheduler.next_move(snapshot, self.checkpoint, separately=separately)) is None:
             self._fresh = None
             return False
         session, self._fresh = self._fresh or await self._load(), None

@@ -61,6 +61,11 @@ def note_late_result(session_id: int, call_id: str, late: LateResult) -> None:
     approvals.record_late_result(session_id, call_id, late)
 
 
+def settlement(session_id: int, call_id: str) -> Settlement | None:
+    row = rows.ToolCall.objects.filter(session=session_id, call_id=call_id).first()
+    return row.parsed.settlement if row else None
+
+
 def late_result(session_id: int, call_id: str) -> LateResult | None:
     row = rows.ToolCall.objects.filter(session=session_id, call_id=call_id).first()
     return _late_result_of(row) if row else None

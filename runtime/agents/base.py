@@ -11,6 +11,7 @@ from runtime.events import USER
 from runtime.models.base import Model
 from runtime.plugins.base import Plugin, as_plugins
 from runtime.tools.base import Tool, Toolset
+from runtime.tools.toolbox import as_tools
 
 _NAME = re.compile(r"[\w-]{1,64}")
 
@@ -30,6 +31,10 @@ class Agent:
 
     converses: ClassVar[bool] = False  # it can be transferred to from below, and take the next message
     repeats: ClassVar[bool] = False  # break-loop and escalate end it
+    replays: ClassVar[bool] = False  # its code repeats the same operations on resume, and returns an output
+    input_type: Any = Any
+    input_schema: dict[str, Any] | None = None  # if its input is not text
+    output_type: Any = Any
 
     def __init__(
         self,
@@ -38,11 +43,13 @@ class Agent:
         *,
         sub_agents: Sequence[AgentLike] | None = None,
         callbacks: Plugin | Sequence[Plugin] | None = None,
+        tools: Sequence[Tool | Toolset | Callable[..., Any]] | None = None,
     ) -> None:
         self.name = check_name(self.name if name is None else name)
         self.description = self.description if description is None else description
         self.sub_agents = tuple(map(as_agent, self.sub_agents if sub_agents is None else sub_agents))
         self.callbacks = as_plugins(self.callbacks if callbacks is None else callbacks)
+        self.tools = as_tools(self.tools if tools is None else tools)
         names = [agent.name for agent in (self, *self.sub_agents)]
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise ConfigError(f"Two agents are named {twice!r}. Names must be unique.")
@@ -82,7 +89,12 @@ class _Adopted(Agent):
     """Any other object with a name, a description and a `run`."""
 
     def __init__(self, original: AgentLike) -> None:
-        super().__init__(original.name, original.description, sub_agents=getattr(original, "sub_agents", ()))
+        super().__init__(
+            original.name,
+            original.description,
+            sub_agents=getattr(original, "sub_agents", ()),
+            tools=getattr(original, "tools", ()),
+        )
         self.original = original
 
     def run(self, ctx: Context) -> Any:

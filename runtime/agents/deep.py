@@ -122,7 +122,7 @@ class _TaskTool(Tool):
         lines = (f"- {n}: {a.description or GENERAL_DESCRIPTION(language)}" for n, a in self._workers.items())
         return ToolSpec(self.name, TASK(language, agents="\n".join(lines)), self.parameters)
 
-    async def run(self, args: dict[str, Any], ctx: ToolContext) -> str:
+    async def run(self, args: dict[str, Any], ctx: ToolContext) -> Any:
         return await ctx.delegate(self._workers[args["agent"]], args["request"])
 
 

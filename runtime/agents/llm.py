@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from runtime import callables
+from runtime import callables, typed
 from runtime.agents.base import Agent
 from runtime.agents.tree import transfer_targets
 from runtime.context import AgentLike, Context, Instruction
@@ -19,7 +20,7 @@ from runtime.engine.scope import Scope
 from runtime.engine.tool_calls import call_tools, prepare_calls
 from runtime.errors import ModelError, ToolsUnavailable
 from runtime.events import Error, Event
-from runtime.jsondata import clean_text
+from runtime.jsondata import NotData, clean_text
 from runtime.models.base import GenerationSettings, Model, ModelRequest, checked_model
 from runtime.plugins.base import Plugin
 from runtime.prompt import texts
@@ -28,7 +29,7 @@ from runtime.prompt.template import fill
 from runtime.tools import arguments
 from runtime.tools.base import Tool, Toolset, describe_errors
 from runtime.tools.control import TransferTool
-from runtime.tools.toolbox import as_tools, gather_tools
+from runtime.tools.toolbox import gather_tools
 
 
 class LlmAgent(Agent):
@@ -48,12 +49,12 @@ class LlmAgent(Agent):
         settings: GenerationSettings | None = None,
         callbacks: Plugin | Sequence[Plugin] = (),
     ) -> None:
-        super().__init__(name, description, sub_agents=sub_agents, callbacks=callbacks)
+        super().__init__(name, description, sub_agents=sub_agents, callbacks=callbacks, tools=tools)
         self.instruction = instruction
         self.model = checked_model(model, f"agent {name!r}")
-        self.tools = as_tools(tools)
         self.output_key = output_key
         self.output_schema = output_schema
+        self.output_type = output_schema or str
         self.settings = settings or GenerationSettings()
 
     async def run(self, ctx: Context) -> None:
@@ -127,20 +128,22 @@ class LlmAgent(Agent):
         reply = await scope.prepare(replace(reply, turn_complete=True))
         output: Any = reply.text
         if self.output_schema:
-            output = reply.custom_output = self._checked_output(self.output_schema, reply.text)
+            parsed = self._parse_output(self.output_schema, reply.text)
+            output = arguments.complete_output(parsed, json.loads(_unfenced(reply.text)))
+            reply.output = reply.custom_output = output
+            with suppress(NotData):  # `ctx.run` then gives the text
+                scope.update_frame(output=(typed.encode(parsed),))
         if self.output_key:
             reply.actions.state_delta[self.output_key] = output
         await scope.commit(scope.changes(reply.cleaned(), finished=True))
 
-    def _checked_output(self, schema: type[BaseModel], text: str) -> Any:
-        """The reply as JSON that fits the schema which the model was given, with its defaults filled in."""
+    def _parse_output(self, schema: type[BaseModel], text: str) -> BaseModel:
         try:
-            schema.model_validate_json(_unfenced(text))
+            return schema.model_validate_json(_unfenced(text))
         except ValidationError as error:
             raise ModelError(
                 f"The reply of agent {self.name!r} is no {schema.__name__}. {describe_errors(error)}"
             ) from None
-        return arguments.complete_output(schema, json.loads(_unfenced(text)))
 
 
 def _describe_targets(scope: Scope) -> str:

@@ -7,26 +7,50 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from runtime import callables
 from runtime.agents.base import Agent
 from runtime.cancel import Cancel
 from runtime.engine.concurrency import gather
-from runtime.engine.operations import Operations, completed
+from runtime.engine.journal import Changes
+from runtime.engine.operations import Operations, check_size, completed
 from runtime.engine.scope import AgentPath, Scope, as_event
 from runtime.engine.unwind import ControlRequested, Suspended, Transferred
-from runtime.errors import ConfigError
+from runtime.errors import ConfigError, UnsavableState
+from runtime.events import Event
+from runtime.inbox import input_text
+from runtime.jsondata import NotData, to_data
 from runtime.operations import Failure, Operation
+from runtime.parts import Text
+from runtime.plugins.base import in_hook
+from runtime.typed import decode, encode
 
 
-async def run_child(parent: Scope, path: AgentPath) -> str:
-    """Run an agent below another. Its exit or break goes on up if there is something above for it to end."""
-    outcome = await run_agent(parent, parent.operations, path)
+async def run_child(parent: Scope, agent: Agent) -> Any:
+    """Run a sub-agent on the conversation. Gives its last text or, if it is a workflow, its output."""
+    path = _child_path(parent, agent)
+    return await child_run(parent, path, _run_of(path), typed=agent.replays)
+
+
+async def child_run(parent: Scope, path: AgentPath, operation: Operation, *, typed: bool) -> Any:
+    outcome = await parent.perform(operation, partial(_run_at, parent, path, operation))
+    _take_over(parent, outcome)
+    return output_of(parent, outcome, path.lineage[-1], typed)
+
+
+async def _run_below(parent: Scope, path: AgentPath) -> None:
+    _take_over(parent, await run_agent(parent, parent.operations, path))
+
+
+def _take_over(parent: Scope, outcome: dict[str, Any]) -> None:
+    """A child's answer is its parent's. Its exit or break goes on up if there is something for it to end."""
     parent.state.forget_reads()
-    if outcome["answer"]:
-        parent.update_frame(last_answer=outcome["answer"])
+    if outcome["answer"] and not parent.replays:
+        parent.update_frame(
+            last_answer=outcome["answer"], output=outcome.get("output") and tuple(outcome["output"])
+        )
     control = outcome["control"]
     if control and (control == "exit" or any(agent.repeats for agent in parent.path.lineage)):
         raise ControlRequested(control)
-    return text_of(parent, outcome)
 
 
 async def run_parallel(parent: Scope, agents: Sequence[Agent]) -> None:
@@ -37,28 +61,34 @@ async def run_parallel(parent: Scope, agents: Sequence[Agent]) -> None:
     branches = [f"{stem}.{agent.name}" for agent in agents]
 
     def on_branch(agent: Agent, branch: str) -> AgentPath:
-        path = child_path(parent, agent)
+        path = _child_path(parent, agent)
         hidden = tuple((other, parent.frame.forked_after or 0) for other in branches if other != branch)
         return replace(path, branch=branch, view=replace(path.view, hidden=path.view.hidden + hidden))
 
-    await parent.flush()
+    if parent.replays:
+        await parent.mark(Operation(key=parent.operations.key_by_position(), name="run_parallel"))
+    else:
+        await parent.flush()
     paths = list(map(on_branch, agents, branches))
     try:
-        await gather(parent.journal, [partial(run_child, parent, path) for path in paths])
+        with parent.operations.one_at_a_time():
+            await gather(parent.journal, [partial(_run_below, parent, path) for path in paths])
     except Exception as error:  # if the parent catches it, a resume must not continue the cancelled ones
         unfinished = (_run_of(path) for path in paths if not parent.journal.outcome(path.address))
         parent.operations.failures = [replace(run, failure=Failure.of(error)) for run in unfinished]
         raise
 
 
-def child_path(parent: Scope, agent: Agent) -> AgentPath:
-    return parent.path.below(parent.operations.key_by_name(agent.name), (*parent.path.lineage, agent))
+def _child_path(parent: Scope, agent: Agent) -> AgentPath:
+    operations = parent.operations
+    key = operations.key_by_position() if parent.replays else operations.key_by_name(agent.name)
+    return parent.path.below(key, (*parent.path.lineage, agent))
 
 
 async def run_agent(caller: Scope, operations: Operations, path: AgentPath) -> dict[str, Any]:
-    """The outcome has the id of the agent's last `answer`, and the `control` action that it ended with."""
+    """The outcome has the id of the agent's last `answer`, its `output`, and its `control` action."""
     operation = _run_of(path)
-    outcome: dict[str, Any] = await operations.run(operation, lambda: _run(caller.child(path), operation))
+    outcome: dict[str, Any] = await operations.run(operation, partial(_run_at, caller, path, operation))
     return outcome
 
 
@@ -75,8 +105,20 @@ def _run_of(path: AgentPath) -> Operation:
     return Operation(key=path.address, name=f"run {path.lineage[-1].name}")
 
 
-def text_of(scope: Scope, outcome: dict[str, Any]) -> str:
+def output_of(scope: Scope, outcome: dict[str, Any], agent: Agent, typed: bool) -> Any:
+    if typed and (output := outcome.get("output")):
+        return decode(output[0], agent.output_type)
     return scope.journal.event(outcome["answer"]).answer if outcome["answer"] else ""
+
+
+async def _run_at(caller: Scope, path: AgentPath, operation: Operation) -> None:
+    journal = caller.journal
+    await journal.catch_up()
+    if path.view.parent_call_id != caller.path.view.parent_call_id:  # it sees only its own events
+        if (frame := journal.frame(path.address)).began_after is None and frame.agent is None:
+            journal.defer(Changes(frames={path.address: replace(frame, began_after=journal.last_seq)}))
+        path = replace(path, view=replace(path.view, after=journal.frame(path.address).began_after or 0))
+    await _run(caller.child(path), operation)
 
 
 async def _run(scope: Scope, operation: Operation) -> None:
@@ -87,7 +129,8 @@ async def _run(scope: Scope, operation: Operation) -> None:
     if (seconds := scope.options.get("timeout")) is not None:
         timer = cancel_scope.apply_after(seconds, Cancel("timeout", timeout=seconds, agent=scope.agent.name))
     try:
-        await _close(scope, operation, await _run_stages(scope))
+        with callables.setting(in_hook, False):  # a hook may run a sub-agent
+            await _close(scope, operation, await _run_stages(scope))
     except Exception as error:
         vars(error).setdefault("run_path", scope.run_path)  # the innermost agent is the one to blame
         scope.drop_drafts()  # its parent may catch this, and go on without it
@@ -106,7 +149,10 @@ async def _close(scope: Scope, operation: Operation, last_word: object) -> None:
         event = await scope.prepare_own(replace(as_event(last_word), turn_complete=True))
     changes = scope.changes(event, finished=True)
     frame = changes.frames[scope.path.address]
-    changes = completed(operation, {"answer": frame.last_answer, "control": frame.signal}, changes)
+    output = None if event and event.answer else frame.output
+    changes = completed(
+        operation, {"answer": frame.last_answer, "output": output, "control": frame.signal}, changes
+    )
     if event is None:
         scope.journal.defer(changes)
     else:
@@ -127,7 +173,7 @@ async def _run_stages(scope: Scope) -> object:
         lineage = scope.turn.services.tree.transfer(scope.path.lineage, target)
         path = scope.path.below(scope.frame.transfer_key, lineage)
         try:
-            await run_child(scope, replace(path, is_last=scope.is_last))
+            await _run_below(scope, replace(path, is_last=scope.is_last))
         except ControlRequested as control:
             scope.update_frame(signal=control.action)
     return await scope.hooks.first("after_agent", scope.context)
@@ -142,7 +188,10 @@ async def _run_body(scope: Scope) -> None:
                 async for event in running:
                     await scope.emit(as_event(event))
         elif inspect.isawaitable(running):
-            if (said := await running) is not None:
+            said = await running
+            if scope.agent.replays:
+                await _give_output(scope, said)
+            elif said is not None:
                 await scope.emit(said)
         else:
             raise ConfigError(f"The run method of agent {scope.agent.name!r} must be `async def`.")
@@ -156,3 +205,15 @@ async def _run_body(scope: Scope) -> None:
         raise
     scope.update_frame(finished=True)
     await scope.flush()
+
+
+async def _give_output(scope: Scope, value: Any) -> None:
+    """A workflow's last event. Its text is the output too, for those that read only text."""
+    await scope.reach_end()
+    subject = f"agent {scope.agent.name!r}"
+    try:
+        output, data = check_size(subject, encode(value)), to_data(value)
+    except NotData as error:
+        raise UnsavableState(f"The output of {subject} cannot be stored: it has {error} in it.") from None
+    event = Event(content=[] if data is None else [Text(input_text(data))], output=data, turn_complete=True)
+    await scope.commit(scope.changes(await scope.prepare_own(event), finished=True, output=(output,)))

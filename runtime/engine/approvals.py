@@ -41,9 +41,7 @@ async def require_declared(journal: Journal, tool: Tool, call: ToolCall, languag
         return  # it has passed this check with these arguments
     given = {_slot_of(answer): answer.interrupt.deciders for answer in decided}
     policy = None if _DECLARED in given else await tool.approval_for(Arguments(call.args, call.defaults))
-    may_repeat = any(
-        other.tool == call.tool and other.unsettled for other in journal.calls.values() if other.id != call.id
-    )
+    may_repeat = any(_may_repeat(call, other) for other in journal.calls.values() if other.unsettled)
     if policy and (policy.by == "user" or not (may_repeat or _AFTER_UNKNOWN in given)):
         _ask(journal, call, _DECLARED, policy, None)
     # The user cannot know whether this repeats that call, so their consent is not enough.
@@ -51,6 +49,18 @@ async def require_declared(journal: Journal, tool: Tool, call: ToolCall, languag
         declared = policy or tool.approval
         stricter = declared if declared and declared.by != "user" else OPERATORS
         _ask(journal, call, _AFTER_UNKNOWN, stricter, texts.AFTER_UNKNOWN(language))
+
+
+def _may_repeat(call: ToolCall, unknown: ToolCall) -> bool:
+    """A model may reword the arguments of a call that it repeats. Code, such as a map's items, does not."""
+    same_args = (
+        Arguments(call.args, call.defaults).given() == Arguments(unknown.args, unknown.defaults).given()
+    )
+    return (
+        call.id != unknown.id
+        and call.tool == unknown.tool
+        and (same_args or not call.by_code or bool(unknown.edits))
+    )
 
 
 def _ask(journal: Journal, call: ToolCall, slot: str, policy: Approval, note: object) -> NoReturn:

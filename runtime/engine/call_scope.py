@@ -7,21 +7,23 @@ from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from runtime import callables
+from runtime import callables, typed
 from runtime.agents.base import as_agent
 from runtime.calls import ToolCall
 from runtime.context import AgentLike, BaseContext, ToolContext
 from runtime.engine import approvals, waits
-from runtime.engine.agent_run import run_agent, text_of
+from runtime.engine.agent_run import output_of, run_agent
 from runtime.engine.journal import Changes
-from runtime.engine.operations import Operations, completed
+from runtime.engine.operations import Operations, completed, recording
 from runtime.engine.scope import AgentPath, Scope, update_state
 from runtime.errors import ConfigError
 from runtime.events import Actions, Event, View
+from runtime.inbox import input_text
 from runtime.interrupts import Approval
 from runtime.jsondata import digest, require_json
 from runtime.models.base import Model
 from runtime.operations import Operation
+from runtime.plugins.base import in_hook
 from runtime.state import State, StateChange, Values
 from runtime.stores.artifacts import Artifacts
 from runtime.stores.memory import UserMemory
@@ -34,7 +36,6 @@ class CallScope:
         self.scope, self.call = scope, call
         self.operations = Operations(scope.journal, call.address, f"Tool {call.tool!r}")
         self.state = scope.new_state(callables.from_any_thread(self._update_state))
-        self.in_body = False  # hooks do not run again with the body, so their updates are not recorded
         self.fenced = False  # the lease was lost before the body could act
         self.thread_job: Future[Any] | None = None
         self.context = _ToolContext(self)
@@ -48,15 +49,16 @@ class CallScope:
         return StateChange(actions.state_delta | change.values, change.read)
 
     async def _update_state(self, key: str, function: Callable[[Any], Any]) -> Any:
-        operation = Operation(key=self.operations.key_by_name(f"update:{digest(key)}"), name="update")
+        recorded, name = not in_hook.get(), f"update:{digest(key)}"
+        operation = Operation(key=self.operations.key_by_name(name) if recorded else "", name="update")
 
         def step(event: Event, value: Any) -> Changes:
             changes = Changes(events=[self.call.state_event(event.actions.state_delta)])
-            return completed(operation, value, changes) if self.in_body else changes
+            return completed(operation, value, changes) if recorded else changes
 
-        if self.in_body and (recorded := self.scope.journal.outcome(operation.key)):
+        if recorded and (earlier := self.scope.journal.outcome(operation.key)):
             self.state.take_changes(only=key)  # they were stored with it
-            return copy.deepcopy(recorded.value)
+            return copy.deepcopy(earlier.value)
         return await update_state(self.scope, self.state, key, function, step)
 
 
@@ -85,9 +87,11 @@ class ScopeContext(BaseContext):
         options = (*self._scope.options.get("options", ()), *self._scope.turn.options.get("options", ()))
         return next((option for option in options if isinstance(option, kind)), None)
 
-    async def record(self, function: Callable[[], Any]) -> Any:
-        with self._operations.one_at_a_time():
-            return await self._operations.record(function)
+    def _refuse_in_hook(self, method: str) -> None:
+        if in_hook.get():
+            raise ConfigError(
+                f"A hook cannot use ctx.{method}, since a resume does not repeat hooks in order."
+            )
 
 
 class _ToolContext(ScopeContext, ToolContext):
@@ -95,9 +99,17 @@ class _ToolContext(ScopeContext, ToolContext):
         turn = owner.scope.turn
         artifacts = Artifacts(turn.services.artifacts, turn.session.key)
         super().__init__(owner.scope, owner.state, artifacts, owner.operations)
-        self.call_id, self.actions = owner.call.id, Actions()
+        self.call_id, self.by_code, self.actions = owner.call.id, owner.call.by_code, Actions()
         self._owner, self._call = owner, owner.call
         self._asked = 0
+
+    async def record(self, function: Callable[[], Any], returns: Any = Any) -> Any:
+        self._refuse_in_hook("record")
+        operations = self._operations
+        with operations.one_at_a_time():
+            operations.record_failures()
+            record = recording(self._scope.journal, operations.key_by_position(), function, lazy=False)
+            return typed.decode(await operations.run(*record), returns)
 
     def interrupt(self, question: Any) -> Any:
         slot = self._next_slot("question")
@@ -124,16 +136,19 @@ class _ToolContext(ScopeContext, ToolContext):
             self._owner.fenced = True
             raise self._scope.journal.abort(error) from error
 
-    async def delegate(self, agent: AgentLike, request: str) -> str:
+    async def delegate(self, agent: AgentLike, request: Any) -> Any:
         """The agent's exit, escalate and break-loop go no further than this call."""
         path = AgentPath(
             address=self._operations.key_by_name(agent.name),
             lineage=(as_agent(agent),),
-            view=View(agent=agent.name, parent_call_id=self.call_id, request=request),
+            view=View(agent=agent.name, parent_call_id=self.call_id, request=input_text(request)),
+            input=None if isinstance(request, str) else request,
+            model_calls=self._scope.path.model_calls,
             outer_path=self.run_path,
             branch=self.branch,
         )
-        return text_of(self._scope, await run_agent(self._scope, self._operations, path))
+        outcome = await run_agent(self._scope, self._operations, path)
+        return output_of(self._scope, outcome, path.lineage[0], typed=path.lineage[0].replays)
 
     def _next_slot(self, kind: str) -> str:
         self._asked += 1

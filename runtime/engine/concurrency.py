@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Coroutine, Sequence
+from math import inf
 from typing import Any, TypeVar
 
 from runtime.engine.cancellation import wait_shielded
@@ -17,8 +18,13 @@ Branch = Callable[[], Coroutine[Any, Any, T]]
 _PRECEDENCE = ("exit", "escalate", "break_loop")
 
 
-async def gather(journal: Journal, branches: Sequence[Branch[T]]) -> list[T]:
-    """Their results, in order. A branch that fails cancels the rest; one that only unwinds lets them end."""
+async def gather(
+    journal: Journal, branches: Sequence[Branch[T]], *, limit: float = inf, max_waiting: float = inf
+) -> list[T]:
+    """Their results, in order. A branch that fails cancels the rest; one that only unwinds lets them end.
+
+    At most `limit` run at once, and no more start while `max_waiting` of them wait.
+    """
     if len(branches) == 1:
         return [await branches[0]()]
     ready = deque(range(len(branches)))
@@ -27,9 +33,13 @@ async def gather(journal: Journal, branches: Sequence[Branch[T]]) -> list[T]:
     waiting: dict[int, Suspended] = {}
     controls: list[ControlRequested] = []
     cancelled = False
+
+    def can_start() -> bool:
+        return bool(ready) and not cancelled and len(running) < limit and len(waiting) < max_waiting
+
     try:
-        while running or (ready and not cancelled):
-            while ready and not cancelled:
+        while running or can_start():
+            while can_start():
                 index = ready.popleft()
                 running[asyncio.create_task(branches[index]())] = index
             news: list[asyncio.Future[Any]] = [*running, journal.next_answer()]
@@ -45,7 +55,7 @@ async def gather(journal: Journal, branches: Sequence[Branch[T]]) -> list[T]:
                     controls.append(control)
                 except TurnCancelled:
                     cancelled = True
-            if len(waiting) > waited and (running or ready):
+            if len(waiting) > waited and (running or can_start()):
                 await journal.commit(Changes())  # so that people can answer while the others run
             for index in [index for index in waiting if not journal.still_waits(waiting[index])]:
                 del waiting[index]

@@ -1,22 +1,30 @@
 """The `Context` that agents and hooks are given. Each method hands its work to the agent's scope."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import takewhile
-from typing import Any, NoReturn
+from itertools import count, islice
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from runtime import typed
 from runtime.agents.base import Agent
 from runtime.context import AgentLike, Context
-from runtime.engine import agent_run, waits
+from runtime.engine import agent_run, code_operations, waits
 from runtime.engine.call_scope import ScopeContext
 from runtime.engine.journal import Changes
+from runtime.engine.operations import recording
 from runtime.engine.scope import Scope
-from runtime.errors import ConfigError
-from runtime.events import USER, Event
+from runtime.engine.unwind import TurnFailed
+from runtime.errors import ConfigError, ToolsUnavailable
+from runtime.events import Event
 from runtime.jsondata import require_json
+from runtime.state import MISSING
+from runtime.tools.base import Tool
+from runtime.tools.toolbox import gather_tools
+
+T = TypeVar("T")
 
 
 class AgentContext(ScopeContext, Context):
@@ -24,15 +32,21 @@ class AgentContext(ScopeContext, Context):
         super().__init__(scope, scope.state, scope.artifacts, scope.operations)
         self.address, self.view = scope.path.address, scope.path.view
         self.streaming, self.resumed = scope.streaming, scope.resumed
+        self._questions = count()
+        self._passed: set[str] = set()  # the answered interrupts that replayed code has come to
 
     @property
     def request(self) -> str:
         if self.view.request is not None:
             return self.view.request
-        this_turn = takewhile(
-            lambda e: e.invocation_id in (self.invocation_id, ""), reversed(self.session.events)
-        )
-        return "\n".join(reversed([event.text for event in this_turn if event.author == USER and event.text]))
+        return "\n".join(message.text for message in self._scope.turn.messages if message.text)
+
+    @property
+    def input(self) -> Any:
+        if self.view.request is not None:
+            return self._scope.path.input
+        inputs = [message.input for message in self._scope.turn.messages if message.input is not None]
+        return copy.deepcopy(inputs[-1]) if inputs else None
 
     async def emit(self, event: Event | str) -> None:
         await self._scope.emit(event)
@@ -45,14 +59,20 @@ class AgentContext(ScopeContext, Context):
         return model.model_validate(saved) if model and saved is not None else saved
 
     def save(self, state: Any, *, new_round: bool = False) -> None:
+        if self._scope.replays:
+            raise ConfigError(f"Workflow {self.agent.name!r} needs no ctx.save: its variables are replayed.")
         self._scope.update_frame(state=require_json(state, f"The state of agent {self.agent.name!r}"))
         self._operations.note_save(new_round)
         if new_round:
             self._scope.update_frame(forked_after=None)
             self._forget_answer()
 
-    def interrupt(self, payload: Any = None) -> NoReturn:
+    def interrupt(self, payload: Any = None) -> Any:
         payload = require_json(payload, f"The interrupt of agent {self.agent.name!r}")
+        if self._scope.replays:
+            self._scope.update_frame(question=next(self._questions))
+            if self.targeted:
+                return self.answer
         self._forget_answer()
         journal, frame = self._scope.journal, self._scope.frame
         journal.defer(
@@ -64,25 +84,62 @@ class AgentContext(ScopeContext, Context):
 
     @property
     def targeted(self) -> bool:
-        return self._slot in waits.answers_at(self._scope.journal, self.address)
+        answered = self._slot in waits.answers_at(self._scope.journal, self.address)
+        if answered and self._scope.replays and self._slot not in self._passed:
+            self._passed.add(self._slot)
+            self._scope.discard_changes()  # they were stored when it began to wait
+        return answered
 
     @property
     def answer(self) -> Any:
         answer = waits.answers_at(self._scope.journal, self.address).get(self._slot)
         return answer and copy.deepcopy(answer.data)
 
-    async def run(self, agent: AgentLike) -> str:
+    async def record(self, function: Callable[[], Any], returns: Any = Any) -> Any:
+        self._refuse_in_hook("record")
+        record = recording(self._scope.journal, self._operations.key_by_position(), function, lazy=True)
+        return typed.decode(await self._scope.perform(*record), returns)
+
+    async def call(self, tool: Any, /, **args: Any) -> Any:
+        self._refuse_in_hook("call")
+        return await code_operations.call(self._scope, await self._tool(tool), args)
+
+    async def run(self, agent: AgentLike, input: Any = MISSING) -> Any:
         child = self._sub_agent(agent)
-        with self._operations.one_at_a_time():
-            await self._scope.flush()
-            return await agent_run.run_child(self._scope, agent_run.child_path(self._scope, child))
+        if input is MISSING and not self._scope.path.is_item:
+            return await agent_run.run_child(self._scope, child)
+        self._refuse_in_hook("run with an input")
+        return await code_operations.run(self._scope, child, self.request if input is MISSING else input)
+
+    async def map(
+        self, function: Callable[[Context, T], Any], items: Iterable[T], *, concurrency: int = 10
+    ) -> list[Any]:
+        self._refuse_in_hook("map")
+        listed = list(islice(items, code_operations.MAX_MAP_ITEMS + 1))
+        return await code_operations.map_items(self._scope, function, listed, concurrency)
 
     async def run_parallel(self, agents: Sequence[AgentLike]) -> None:
         children = list(map(self._sub_agent, agents))
         if len(set(children)) < len(children):
             raise ConfigError(f"Agent {self.agent.name!r} runs one sub-agent twice in ctx.run_parallel.")
-        with self._operations.one_at_a_time():
-            await agent_run.run_parallel(self._scope, children)
+        await agent_run.run_parallel(self._scope, children)
+
+    async def _tool(self, wanted: Any) -> Tool:
+        """The agent's own tool of that name, since the site may have given that one a stricter policy."""
+        name = wanted if isinstance(wanted, str) else getattr(wanted, "name", getattr(wanted, "__name__", ""))
+        declared = self._scope.agent.tools
+        for tool in declared:
+            if isinstance(tool, Tool) and (tool.name == name or getattr(tool, "function", None) is wanted):
+                return tool
+        try:
+            tools = await gather_tools(declared, self._scope.hooks.plugins)
+        except ToolsUnavailable as outage:  # if the code caught it, a resume could not take the same way
+            raise TurnFailed(outage) from outage
+        if name not in tools:
+            raise ConfigError(
+                f"Agent {self.agent.name!r} calls {name or wanted!r}, which is not in its tools."
+            )
+        return tools[name]
 
     def _sub_agent(self, agent: AgentLike) -> Agent:
         for child in self._scope.agent.sub_agents:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
-from typing import Any
+from typing import Any, TypeVar
 
 from runtime import callables
 from runtime.calls import LateResult
@@ -26,6 +26,7 @@ from runtime.options import RunOptions
 from runtime.state import as_temp
 from runtime.stores.sessions import Session
 
+T = TypeVar("T")
 FirstStep = Callable[[], Awaitable[tuple[Changes, Exception | None]]]
 
 # Opening
@@ -51,16 +52,19 @@ async def start(
     reused = previous if same_id else await services.checkpoints.load(checkpoint.id)
     if reused and reused.status != "finished" and reused.session != session.key:
         raise ConfigError(f"Checkpoint {checkpoint.id!r} holds an unfinished turn of the {reused.session}.")
+    earlier = list(previous.unscreened) if previous else []
     if previous and previous.status != "finished":
-        ended = await end(
-            services, session, previous, options, None if previous.status == "failed" else PREEMPT
-        )
+        ended = _open(services, session, previous, options)
+        root, cancel = _root_scope(ended), None if previous.status == "failed" else PREEMPT
+        if earlier and not failure:
+            earlier = await _raising_store_errors(ended, messages.log_unscreened(root))
+        await _raising_store_errors(ended, ending.cancel(root, cancel) if cancel else ending.finish(root))
         session.calls = list(ended.journal.calls.values())
     checkpoint.revision = reused.revision if reused else 0
 
     turn = _open(services, session, checkpoint, options)
     turn.journal.defer(Changes(handled=[message.id for message in incoming]))
-    await _launch_after(turn, lambda: messages.admit(_root_scope(turn), incoming, failure))
+    await _launch_after(turn, lambda: messages.admit(_root_scope(turn), incoming, failure, earlier))
     return turn
 
 
@@ -78,6 +82,8 @@ async def resume(
     """Store checked answers, by interrupt id, and launch the turn. Overdue approvals expire here."""
     if checkpoint.status == "failed":
         checkpoint.model_calls.clear()
+        failed = {key: frame for key, frame in checkpoint.frames.items() if frame.failed}
+        checkpoint.frames |= {key: replace(frame, retrying=True) for key, frame in failed.items()}
     if not checkpoint.frames and checkpoint.agent not in services.tree:  # nothing of it has run
         checkpoint.agent = services.tree.first_speaker(session.events)
     turn = _open(services, session, checkpoint, options)
@@ -88,12 +94,11 @@ async def resume(
 
 
 async def end(
-    services: Services, session: Session, checkpoint: Checkpoint, options: RunOptions, cancel: Cancel | None
+    services: Services, session: Session, checkpoint: Checkpoint, options: RunOptions, cancel: Cancel
 ) -> Turn:
     """End a turn that is not running. No agent runs. The turn returned holds the events this made."""
     turn = _open(services, session, checkpoint, options)
-    root = _root_scope(turn)
-    await _raising_store_errors(turn, ending.cancel(root, cancel) if cancel else ending.finish(root))
+    await _raising_store_errors(turn, ending.cancel(_root_scope(turn), cancel))
     turn.queue.close()
     return turn
 
@@ -144,15 +149,15 @@ async def _launch_after(turn: Turn, first_step: FirstStep, *, guarded: bool = Fa
         for early in handle.connect(turn.cancel_scope.apply_threadsafe):
             turn.cancel_scope.apply(early)
     turn.services.live[turn.session.key] = turn
-    with callables.in_turn(turn.services.threads):
+    with callables.setting(callables.turn_executor, turn.services.threads):
         turn.task = asyncio.create_task(_drive(turn, failure), name=turn.checkpoint.invocation_id)
     turn.task.add_done_callback(lambda _: _release(turn))
 
 
-async def _raising_store_errors(turn: Turn, step: Awaitable[None]) -> None:
+async def _raising_store_errors(turn: Turn, step: Awaitable[T]) -> T:
     """Nothing is running yet, so the store's own error can go straight to the caller."""
     try:
-        await step
+        return await step
     except Aborted:
         assert turn.journal.failure
         raise turn.journal.failure from None
@@ -176,7 +181,8 @@ async def _drive(turn: Turn, failure: Exception | None) -> None:
     except Aborted:
         _note_unsaved_results(turn)
         return
-    turn.journal.closed = True
+    finally:
+        await turn.journal.close()
     for after_run in root.hooks["after_run"]:
         try:
             await callables.call(after_run, root.context)
@@ -224,7 +230,9 @@ async def _conclude(root: Scope, unwound: BaseException | None) -> None:
         raise Aborted
     if turn.checkpoint.status == "finished":
         return
-    if unwound is None:
+    if turn.journal.fatal and not request:
+        await ending.fail(root, turn.journal.fatal)
+    elif unwound is None:
         await ending.finish(root)
     elif isinstance(unwound, TurnCancelled) or (request and not request.keeps_checkpoint):
         await ending.cancel(root, request or Cancel("abandoned"))
@@ -236,7 +244,7 @@ async def _conclude(root: Scope, unwound: BaseException | None) -> None:
 
 def _note_unsaved_results(turn: Turn) -> None:
     for call in turn.journal.deferred_calls:
-        if call.done and call.started_at and call.status != "unknown":
+        if call.done and call.started_at and not call.reported and call.status != "unknown":
             late = LateResult(call.response().status, call.result, call.state)
             turn.services.in_background(turn.services.note_late_result(turn.session.key, call.id, late))
 

@@ -5,9 +5,11 @@ import copy
 import traceback
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
-from runtime import callables
+from pydantic import PydanticUserError, ValidationError
+
+from runtime import callables, typed
 from runtime.calls import LateResult, ToolCall
 from runtime.engine.call_scope import CallScope
 from runtime.engine.cancellation import run_with_grace
@@ -24,6 +26,11 @@ from runtime.tools.base import Tool
 
 UNWIND_SECONDS = 0.25  # how long a cancelled body may take to unwind before we stop waiting
 HOOK_GRACE_SECONDS = 0.5  # how long a cancel waits for an after_tool hook
+
+
+class _Result(NamedTuple):
+    data: Any
+    typed: tuple[Any] | None = None  # see `ToolCall.typed`
 
 
 async def execute(scope: Scope, tool: Tool, call: ToolCall) -> None:
@@ -103,23 +110,28 @@ async def _run_body(attempt: CallScope, tool: Tool, may_have_run: bool) -> Any:
 
 async def _body(attempt: CallScope, tool: Tool) -> Any:
     attempt.context.ensure_owner()
-    attempt.in_body = True
     try:
         result = await tool.run(_args(attempt.call), attempt.context)
     except SystemExit as error:
         raise RuntimeError(repr(error)) from error
-    finally:
-        attempt.in_body = False
     with suppress(NotData):
-        return to_data(result, plain=True)
-    return await callables.call(_as_result, result)  # on a thread, since a lazy result runs its query here
-
-
-def _as_result(result: Any) -> Any:
-    try:
-        return to_data(result)
+        return _as_result(tool, attempt.call, result, plain=True)
+    try:  # on a thread, since a lazy result runs its query here
+        return await callables.call(_as_result, tool, attempt.call, result, plain=False)
     except NotData as error:
         return error
+
+
+def _as_result(tool: Tool, call: ToolCall, value: Any, *, plain: bool) -> _Result:
+    data = to_data(value, plain=plain)
+    if call.by_code:
+        with suppress(ValidationError, PydanticUserError):
+            value = (
+                value if type(value) is tool.returns else typed.adapter(tool.returns).validate_python(value)
+            )
+        with suppress(NotData):
+            return _Result(data, (typed.encode(value),))
+    return _Result(data)
 
 
 async def _wind_down(attempt: CallScope, tool: Tool, body: asyncio.Task[Any], may_have_run: bool) -> None:
@@ -161,7 +173,8 @@ def _note_when_done(attempt: CallScope, job: Future[Any] | asyncio.Task[Any]) ->
 
     async def note(error: BaseException | None) -> None:
         if error is None:
-            result = await callables.call(coerce_json, job.result())
+            value = job.result()  # a thread's is not converted yet
+            result = value.data if isinstance(value, _Result) else await callables.call(coerce_json, value)
             late = LateResult("ok", result, _changes_so_far(attempt))
         else:
             status: Any = (
@@ -190,13 +203,15 @@ async def _returned(attempt: CallScope, tool: Tool, result: Any, hook_timeout: f
             call.finish("error", f"It returned {result}, which is not data.")
             return
         call.add_note(texts.RESULT_NOT_DATA(attempt.scope.language, value=result))
-        result = None
+        result = _Result(None)
     if tool.long_running:  # what it returned is only a ticket; its result is supplied later
         call.move("detached")
-        call.result = result
+        call.result = result.data
         _keep_changes(attempt)
     else:
-        await succeed(attempt, tool, result, hook_timeout)
+        await succeed(attempt, tool, result.data, hook_timeout)
+        if call.result == result.data:  # no hook has replaced it
+            call.typed = result.typed
 
 
 async def succeed(attempt: CallScope, tool: Tool, result: Any, hook_timeout: float | None = None) -> None:
@@ -240,8 +255,7 @@ def _changes_so_far(attempt: CallScope) -> StateChange:
 def _record_error(attempt: CallScope, error: Exception, may_have_run: bool) -> None:
     """Only a ToolError says that nothing took effect, and it says so only of its own attempt."""
     call, declared = attempt.call, isinstance(error, ToolError)
-    if not declared:
-        call.traceback = clean_text("".join(traceback.format_exception(error)))
+    call.traceback = clean_text("".join(traceback.format_exception(error)))
     if call.effect == "read" or (declared and not may_have_run):
         if not declared:
             logger.warning("Tool %r failed.", call.tool, exc_info=error)

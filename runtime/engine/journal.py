@@ -4,12 +4,13 @@ import asyncio
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from runtime.calls import ToolCall
 from runtime.checkpoint import Checkpoint, Frame, TurnStatus, is_within
-from runtime.engine.cancellation import run_shielded
+from runtime.engine.cancellation import run_shielded, wait_shielded
 from runtime.engine.unwind import Aborted, Suspended
 from runtime.errors import InboxChanged, ResumeError, StateChanged, StateConflict
 from runtime.events import Event
@@ -21,6 +22,8 @@ from runtime.stores.checkpoints import CheckpointStore
 from runtime.stores.sessions import Closure, Session, SessionStore, Step
 
 _NO_FRAME = Frame()
+
+LAZY_SECONDS = 0.005  # how long a lazy step waits for another step to be stored with
 
 
 @dataclass(slots=True, kw_only=True)
@@ -44,12 +47,14 @@ class Changes:
     unscreened: tuple[Incoming, ...] | None = None  # replaces the checkpoint's
     handled: Sequence[str] = ()  # the inbox items that it uses up
     guarded: bool = False  # refuse it if the inbox has news that the turn has not read
+    lazy: bool = False  # a crash may lose it, so it can be stored with the step that follows it
 
 
 @dataclass(slots=True)
 class _Rows:
     """The part of some changes that is stored beside the checkpoint."""
 
+    events: list[Event] = field(default_factory=list)
     calls: dict[str, ToolCall] = field(default_factory=dict)
     outcomes: list[Operation] = field(default_factory=list)
     opened: list[Interrupt] = field(default_factory=list)
@@ -57,6 +62,7 @@ class _Rows:
     handled: list[str] = field(default_factory=list)
 
     def add(self, later: "_Rows") -> "_Rows":
+        self.events += later.events
         self.calls |= later.calls
         self.outcomes += later.outcomes
         self.opened += later.opened
@@ -81,6 +87,7 @@ class Journal:
         self.checkpoint = checkpoint
         self.calls = {call.id: call for call in session.calls}  # those not in the log yet, or unsettled
         self.failure: Exception | None = None  # why nothing more can be written
+        self.fatal: Exception | None = None  # why the turn must fail, even if its code has caught that
         self.closed = False
         self._sessions, self._checkpoints = stores
         self._on_event, self._on_failure = on_event, on_failure
@@ -89,6 +96,8 @@ class Journal:
         self._outcomes: defaultdict[str, dict[str, Operation]] = defaultdict(dict)  # by address, then by key
         self._events: dict[str, Event] = {}
         self._answered: asyncio.Future[None] | None = None
+        self._lazy_writer: asyncio.Task[None] | None = None
+        self.outcome_count = 0
 
         stored = session.operations if checkpoint.operation_count else []
         if len(stored) != checkpoint.operation_count:
@@ -153,17 +162,48 @@ class Journal:
 
         After InboxChanged or StateConflict nothing was stored, and the turn can go on.
         """
-        await run_shielded(self._commit(changes))
+        if not changes.lazy or changes.status or any(event.actions.state_delta for event in changes.events):
+            await run_shielded(self._commit(changes))
+            return
+        if self.failure or self.closed:
+            raise Aborted
+        self.defer(changes)
+        self._deferred.events += changes.events
+        self._lazy_writer = self._lazy_writer or asyncio.create_task(self._write_lazy_steps())
+
+    async def catch_up(self) -> None:
+        """Return once `session.events` has the events of the lazy steps too."""
+        if self._deferred.events or self._lock.locked():
+            await run_shielded(self._commit(None))
+
+    async def close(self) -> None:
+        self.closed = True
+        if writer := self._lazy_writer:
+            writer.cancel()
+            await wait_shielded([writer])
 
     def abort(self, error: Exception) -> Aborted:
         self.failure = self.failure or error
         self._on_failure()
         return Aborted()
 
-    async def _commit(self, changes: Changes) -> None:
+    async def _write_lazy_steps(self) -> None:
+        with suppress(Aborted):  # `abort` has cancelled the turn
+            while self._deferred.events or self._deferred.outcomes:
+                oldest = self._deferred
+                await asyncio.sleep(LAZY_SECONDS)
+                if self._deferred is oldest:
+                    await run_shielded(self._commit(None))
+        self._lazy_writer = None
+
+    async def _commit(self, changes: Changes | None) -> None:
+        """With None, store the lazy steps, if another step has not."""
         async with self._lock:
             if self.failure or self.closed:
                 raise Aborted
+            if changes is None and not (self._deferred.events or self._deferred.outcomes):
+                return
+            changes = changes or Changes()
             deferred, self._deferred = self._deferred, _Rows()
             try:
                 step = await self._write(changes, deferred)
@@ -189,7 +229,7 @@ class Journal:
         rows = _Rows().add(deferred).add(_apply_to(checkpoint, changes))
         finished = checkpoint.status == "finished"
         checkpoint.operation_count += len(rows.outcomes)
-        events = [*changes.messages, *changes.events]
+        events = [*changes.messages, *deferred.events, *changes.events]
         written = [event.actions.state_delta for event in events]
         while True:
             current = self.session.state | self.checkpoint.values
@@ -233,6 +273,7 @@ class Journal:
         return rows
 
     def _index(self, outcomes: Sequence[Operation]) -> None:
+        self.outcome_count += len(outcomes)
         for outcome in outcomes:
             self._outcomes[outcome.key.rpartition("/")[0]][outcome.key] = outcome
 
@@ -259,7 +300,7 @@ def _apply_to(checkpoint: Checkpoint, changes: Changes) -> _Rows:
     for interrupt_id in closed:
         checkpoint.interrupts.pop(interrupt_id, None)
     calls = {call.id: copy.copy(call) for call in (*changes.calls, changes.starting) if call}
-    return _Rows(calls, list(changes.outcomes), list(changes.opened), closed, list(changes.handled))
+    return _Rows([], calls, list(changes.outcomes), list(changes.opened), closed, list(changes.handled))
 
 
 def _merged(change: StateChange, current: Mapping[str, Any], may_merge: bool) -> dict[str, Any]:

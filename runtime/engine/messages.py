@@ -14,24 +14,25 @@ from runtime.parts import File
 
 
 async def admit(
-    root: Scope, incoming: Sequence[Incoming], failure: Exception | None
+    root: Scope, incoming: Sequence[Incoming], failure: Exception | None, earlier: Sequence[Incoming] = ()
 ) -> tuple[Changes, Exception | None]:
     """The first step, and the failure that the turn must end with, if any.
 
     A hook may be there to redact, so messages that the hooks have not passed stay out of the log. They wait
-    in the checkpoint for a retry, and an empty event takes the place of each.
+    in the checkpoint for a retry, and an empty event takes the place of each. `earlier` ones are kept with
+    them, if they are; if the hooks pass these messages, they have refused the earlier ones for good.
     """
     events = [_event(root, message) for message in incoming]
     try:
         if failure:  # the app may not have loaded, and its hooks with it
             raise failure
-        with callables.in_turn(root.turn.services.threads):
+        with callables.setting(callables.turn_executor, root.turn.services.threads):
             events = [await _screened(root, event) for event in events]
         hooked = root.state.take_changes()
     except Exception as error:
-        empty = [replace(event, content=[], actions=Actions()) for event in events]
+        empty = [replace(event, content=[], input=None, actions=Actions()) for event in events]
         empty[-1].actions.state_delta = _state_delta(root)
-        unscreened = tuple(replace(message, id=new_id()) for message in incoming)
+        unscreened = (*earlier, *(replace(message, id=new_id()) for message in incoming))
         return Changes(messages=empty, unscreened=unscreened), _without_its_text(error)
     try:
         for event in events if root.turn.options.get("save_input_blobs_as_artifacts") else ():
@@ -40,6 +41,19 @@ async def admit(
         failure = error  # the message is stored with its files in it
     events[-1].actions.state_delta |= hooked.values | _state_delta(root)
     return Changes(messages=events, read=hooked.read, unscreened=()), failure
+
+
+async def log_unscreened(root: Scope) -> list[Incoming]:
+    """Before a failed turn is left for a new one, log those of its messages that now pass. Gives the rest."""
+    refused = []
+    for message in root.turn.checkpoint.unscreened:
+        changes, _ = await admit(root, [message], None)
+        if changes.unscreened:
+            refused.append(message)
+        else:
+            left = tuple(each for each in root.turn.checkpoint.unscreened if each is not message)
+            await root.journal.commit(replace(changes, read={}, unscreened=left))
+    return refused
 
 
 async def readmit(root: Scope, failure: Exception | None) -> tuple[Changes, Exception | None]:
@@ -55,6 +69,7 @@ def _event(root: Scope, message: Incoming) -> Event:
     return Event(
         id=message.id,
         content=list(message.parts),
+        input=message.input,
         actions=Actions(state_delta=dict(message.state_delta)),
         invocation_id=root.turn.checkpoint.invocation_id,
         author=root.agent.name if message.from_agent else USER,

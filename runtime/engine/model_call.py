@@ -52,6 +52,13 @@ async def call_model(scope: Scope, request: ModelRequest) -> Event:
 
 def _count_call(scope: Scope) -> None:
     calls, name = scope.turn.checkpoint.model_calls, scope.agent.name
+    if (own := scope.path.model_calls) and "max_model_calls" not in scope.turn.options | scope.options:
+        own[0] += 1  # code decides how often it runs an agent, so the default limit holds for each run
+        if own[0] > MAX_MODEL_CALLS:
+            raise LimitExceeded(
+                f"This run of agent {name!r} reached its limit of {MAX_MODEL_CALLS} model calls."
+            )
+        return
     limit = scope.turn.options.get("max_model_calls", MAX_MODEL_CALLS)
     if sum(calls.values()) >= limit:
         raise LimitExceeded(f"The turn reached its limit of {limit} model calls.")

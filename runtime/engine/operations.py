@@ -5,14 +5,20 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
-from runtime import callables
+from runtime import callables, typed
+from runtime.checkpoint import Frame
 from runtime.engine.journal import Changes, Journal
 from runtime.engine.unwind import TurnFailed
-from runtime.errors import ConfigError
-from runtime.jsondata import require_json
+from runtime.errors import ConfigError, LimitExceeded, UnsavableState
+from runtime.jsondata import NotData, to_json
 from runtime.operations import Failure, Operation
+
+MAX_OPERATIONS = 200_000  # in one turn
+MAX_RESULT_CHARS = 2_000_000
+
+Body = Callable[[], Awaitable[None]]
 
 
 class Operations:
@@ -49,10 +55,16 @@ class Operations:
             self._before_save.clear()
         self._since_save.clear()
 
-    def has_begun(self, operation: Operation) -> bool:
-        return bool(self._journal.outcome(operation.key) or operation.key in self._journal.checkpoint.frames)
+    def begun(self, key: str) -> Operation | None:
+        """The operation that is open or recorded under a key."""
+        return self._journal.outcome(key) or self._journal.frame(key).operation
 
-    async def run(self, operation: Operation, body: Callable[[], Awaitable[None]]) -> Any:
+    def opening(self, operation: Operation) -> dict[str, Frame]:
+        if self._journal.outcome_count >= MAX_OPERATIONS:
+            self._fail(LimitExceeded(f"The turn reached its limit of {MAX_OPERATIONS:,} operations."))
+        return {operation.key: replace(self._journal.frame(operation.key), operation=operation)}
+
+    async def run(self, operation: Operation, body: Body) -> Any:
         """Give the operation's value or raise its failure. If it has neither yet, `body` runs first.
 
         `body` goes on from the frame at the operation's key, and ends by storing `completed(...)`.
@@ -66,10 +78,9 @@ class Operations:
         self._since_save.add((operation.name, operation.digest))
         if (recorded := journal.outcome(operation.key)) is None:
             if begun := journal.frame(operation.key).operation:
-                self._require_same(begun, operation)
+                self.require_same(begun, operation)
             else:
-                frame = replace(journal.frame(operation.key), operation=operation)
-                journal.defer(Changes(frames={operation.key: frame}))
+                journal.defer(Changes(frames=self.opening(operation)))
             try:
                 await body()
             except Exception as error:
@@ -78,20 +89,10 @@ class Operations:
                 raise
             recorded = journal.outcome(operation.key)
         assert recorded
-        self._require_same(recorded, operation)
+        self.require_same(recorded, operation)
         if recorded.failure:
             raise recorded.failure.exception()
         return recorded.value
-
-    async def record(self, function: Callable[[], Any]) -> Any:
-        operation = Operation(key=self.key_by_position(), name="record")
-
-        async def body() -> None:
-            value = require_json(await callables.call(function), "The recorded value")
-            await self._journal.commit(completed(operation, value))
-
-        self.record_failures()
-        return await self.run(operation, body)
 
     def record_failures(self) -> None:
         """The code has gone on after these failures, so a resume must give it the same ones."""
@@ -102,10 +103,14 @@ class Operations:
     @contextmanager
     def one_at_a_time(self) -> Iterator[None]:
         """Keys follow the order of the code, which concurrent operations would not have."""
+        if self._journal.fatal:
+            raise TurnFailed(self._journal.fatal)
         if self._running:
             self._running.cancel()  # asyncio.gather would leave it running
-            message = f"{self._owner} runs two operations at once. Use ctx.run_parallel."
-            raise TurnFailed(ConfigError(message))
+            advice = "Use ctx.run_parallel, or ctx.map with the ctx that it gives each item."
+            self._fail(
+                ConfigError(f"{self._owner} runs two operations at once, as asyncio.gather would. {advice}")
+            )
         self._running = asyncio.current_task()
         try:
             yield
@@ -120,13 +125,43 @@ class Operations:
         self._counts[name] += 1
         return self._counts[name] - 1
 
-    def _require_same(self, recorded: Operation, asked: Operation) -> None:
+    def require_same(self, recorded: Operation, asked: Operation) -> None:
         if (recorded.name, recorded.digest) != (asked.name, asked.digest):
             message = (
                 f"{self._owner} does not repeat what it did before, so the turn is stopped. "
                 f"Recorded: {recorded}. Asked for now: {asked}. Its code has changed or is not deterministic."
             )
-            raise TurnFailed(ConfigError(message))
+            self._fail(ConfigError(message))
+
+    def _fail(self, error: Exception) -> NoReturn:
+        self._journal.fatal = self._journal.fatal or error
+        raise TurnFailed(self._journal.fatal)
+
+
+def recording(
+    journal: Journal, key: str, function: Callable[[], Any], *, lazy: bool
+) -> tuple[Operation, Body]:
+    """The operation of `ctx.record`, and its body."""
+    operation = Operation(key=key, name=f"record {getattr(function, '__name__', type(function).__name__)}")
+
+    async def body() -> None:
+        try:
+            value = check_size(operation, typed.encode(await callables.call(function)))
+        except NotData as error:
+            raise UnsavableState(
+                f"The value of {operation} cannot be recorded: it has {error} in it."
+            ) from None
+        await journal.commit(completed(operation, value, Changes(lazy=lazy)))
+
+    return operation, body
+
+
+def check_size(operation: Operation | str, value: Any) -> Any:
+    if len(to_json(value)) > MAX_RESULT_CHARS:
+        raise LimitExceeded(
+            f"The result of {operation} is over {MAX_RESULT_CHARS:,} characters. Save it as an artifact."
+        )
+    return value
 
 
 def completed(operation: Operation, value: Any, changes: Changes | None = None) -> Changes:

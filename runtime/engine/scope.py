@@ -1,27 +1,33 @@
 """One agent's place in a turn: its path, its frame, its hooks, and the steps that it makes."""
 
+import asyncio
+import copy
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import Any
 
 from runtime import callables
 from runtime.agents.base import Agent
-from runtime.checkpoint import is_within
+from runtime.checkpoint import Frame, is_within
 from runtime.context import Context
 from runtime.engine.journal import Changes
-from runtime.engine.operations import Operations
+from runtime.engine.operations import Body, Operations, completed
 from runtime.engine.turn import Draft, Turn
 from runtime.engine.unwind import ControlRequested, Transferred
 from runtime.errors import AgentError, ConfigError, StateConflict
 from runtime.events import Actions, Event, View, new_id
 from runtime.jsondata import require_json
 from runtime.models.base import Model
+from runtime.operations import Operation
 from runtime.options import designated_for
-from runtime.plugins.base import Hooks, as_plugins
+from runtime.plugins.base import Hooks, as_plugins, in_hook
 from runtime.prompt.language import default_language
 from runtime.state import State, StateChange, Updater
 from runtime.stores.artifacts import Artifacts
+
+REPLAYS_BETWEEN_YIELDS = 200
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -34,10 +40,13 @@ class AgentPath:
     outer_path: tuple[str, ...] = ()  # the run path of whoever called that tool
     branch: str = ""
     is_last: bool = False  # nothing in the turn comes after this agent
+    is_item: bool = False  # it is one item of the agent's `ctx.map`
+    input: Any = None  # the typed input, if `view.request` is set
+    model_calls: list[int] | None = None  # their number, for a run that has a limit of its own
 
     def below(self, address: str, lineage: tuple[Agent, ...]) -> "AgentPath":
         view = replace(self.view, agent=lineage[-1].name)
-        return replace(self, address=address, lineage=lineage, view=view, is_last=False)
+        return replace(self, address=address, lineage=lineage, view=view, is_last=False, is_item=False)
 
 
 class Scope:
@@ -60,6 +69,7 @@ class Scope:
         )
         self.frame = self.journal.frame(path.address)
         self.resumed = self.frame.agent is not None
+        self._replays = self.agent.replays or path.is_item
         self.operations = Operations(
             self.journal, path.address, f"Agent {self.agent.name!r}", self.frame.epoch
         )
@@ -88,8 +98,64 @@ class Scope:
     def is_last(self) -> bool:
         return self.path.is_last and not self.hooks["after_agent"]
 
+    @property
+    def replays(self) -> bool:
+        """Whether the code that is running repeats all that it did, in the same order, on resume."""
+        return self._replays and not in_hook.get()
+
     def update_frame(self, **fields: Any) -> None:
         self.frame = replace(self.frame, **fields)
+
+    # Operations
+
+    async def perform(self, operation: Operation, body: Body) -> Any:
+        """Run an operation of the agent's code. What the code changed before it is stored as it opens."""
+        with self.operations.one_at_a_time():
+            if not self.operations.begun(operation.key):
+                self.turn.cancel_scope.between_operations()
+                await self.flush(self.operations.opening(operation))
+            elif self.replays:
+                await self.skip_stored_changes()
+            else:
+                await self.flush()
+            return await self.operations.run(operation, body)
+
+    async def mark(self, operation: Operation) -> None:
+        """An operation that only notes that the code has come this far."""
+        await self.perform(
+            operation, lambda: self.journal.commit(completed(operation, None, Changes(lazy=True)))
+        )
+
+    async def skip_stored_changes(self) -> None:
+        """Replayed code makes its state changes again, but they were stored the first time."""
+        self.discard_changes()
+        self.turn.replayed += 1
+        if self.turn.replayed % REPLAYS_BETWEEN_YIELDS == 0:
+            await asyncio.sleep(0)  # other turns share the event loop
+
+    def discard_changes(self) -> None:
+        self.operations.record_failures()
+        self.state.take_changes()
+        self.state.forget_reads()
+        self.turn.drafts.pop(self.path.address, None)
+
+    async def reach_end(self) -> None:
+        """Replayed code must not end before it has asked for all that it did before."""
+        end = Operation(key=self.operations.key_by_position(), name="the end")
+        if (
+            self.journal.fatal
+            or self.operations.begun(end.key)
+            or (self.path.is_item and self.state.changes())
+        ):
+            await self.mark(end)
+
+    async def end_item(self) -> None:
+        await self.reach_end()
+        if self.path.address in self.turn.drafts or self.artifacts.has_delta:
+            await self.flush()
+        self.operations.record_failures()
+        if self.path.address in self.turn.checkpoint.frames:
+            self.journal.defer(Changes(ended=[self.path.address]))
 
     # Streaming
 
@@ -118,8 +184,14 @@ class Scope:
         event = as_event(said)
         if event.partial:
             await self.stream(event.cleaned())
-        else:
+        elif not self.replays:
             await self.commit(self.changes(await self.prepare_own(event)))
+        elif self.journal.outcome(key := self.operations.key_by_name("emit:")):
+            await self.skip_stored_changes()
+        else:
+            changes = self.changes(await self.prepare_own(event))
+            changes.lazy = event.node is not None
+            await self.commit(completed(Operation(key=key, name="emit"), None, changes))
 
     async def prepare_own(self, event: Event) -> Event:
         """`prepare`, for an event that the agent's or a hook's code made."""
@@ -149,6 +221,7 @@ class Scope:
             self.turn.services.tree.transfer(self.path.lineage, actions.transfer_to_agent)
         if event.answer and not actions.summarizes_through:
             frame["last_answer"] = event.id
+            frame.setdefault("output", None if event.output is None else self.frame.output)
         if actions.control:
             frame |= {"finished": True, "signal": actions.control}
         elif target := actions.transfer_to_agent:
@@ -172,23 +245,27 @@ class Scope:
             del self.turn.drafts[self.path.address]
         await self.journal.commit(changes)
         self.frame = frame
-        if changes.status != "finished":
+        if changes.status != "finished" and not changes.lazy:
             await self.turn.queue.drained()
         if event.actions.control:
             raise ControlRequested(event.actions.control)
         if event.actions.transfer_to_agent:
             raise Transferred
 
-    async def flush(self) -> None:
+    async def flush(self, frames: Mapping[str, Frame] = MappingProxyType({})) -> None:
         """Before control leaves the agent: close what it streamed, and hand over its pending changes."""
         draft = self.turn.drafts.pop(self.path.address, None)
-        event = draft.closed("stop") if draft else Event()
-        event.actions, event.model_call = self._take_actions(), None
-        if event.content or event.actions.state_delta or event.actions.artifact_delta:
-            await self.commit(self.changes(await self.prepare(event)))
+        actions, event = self._take_actions(), None
+        if (draft and (draft.text or draft.thought)) or actions.state_delta or actions.artifact_delta:
+            said = draft.closed("stop") if draft else Event()
+            event = await self.prepare(replace(said, actions=actions, model_call=None))
+        changes = self.changes(event)
+        changes.frames = {**changes.frames, **frames}
+        if event:
+            await self.commit(changes)
         else:
-            self.journal.defer(self.changes())
-            self.frame = self.journal.frame(self.path.address)
+            self.journal.defer(changes)
+            self.frame = changes.frames[self.path.address]
 
     async def through_hooks(self, event: Event) -> Event:
         replacement = await self.hooks.first("on_event", self.context, event)
@@ -210,10 +287,17 @@ class Scope:
         return not self.turn.checkpoint.interrupts and all(call.reported for call in calls.values())
 
     async def _update_state(self, key: str, function: Callable[[Any], Any]) -> Any:
-        return await update_state(self, self.state, key, function, lambda event, _: self._step_with(event))
+        def step(event: Event, value: Any) -> Changes:
+            changes = replace(self.changes(), events=[self.stamp(event)])
+            return completed(operation, value, changes) if operation else changes
 
-    def _step_with(self, event: Event) -> Changes:
-        return replace(self.changes(), events=[self.stamp(event)])
+        async def update() -> Any:
+            return await update_state(self, self.state, key, function, step)
+
+        operation = (
+            Operation(key=self.operations.key_by_position(), name=f"update {key}") if self.replays else None
+        )
+        return copy.deepcopy(await self.perform(operation, update)) if operation else await update()
 
 
 async def update_state(
@@ -249,7 +333,10 @@ def as_event(said: object) -> Event:
 def in_place_of(original: Event, replacement: object) -> Event:
     """A hook changes what an event says, never whose it is, where it belongs or what it cost."""
     kept = ("id", "timestamp", "invocation_id", "author", "operator", "branch", "run_path", "parent_call_id")
-    fields = {name: getattr(original, name) for name in (*kept, "usage", "model_call", "restarts", "call_id")}
+    fields = {
+        name: getattr(original, name)
+        for name in (*kept, "usage", "model_call", "restarts", "call_id", "node")
+    }
     if isinstance(replacement, str):
         fields["actions"] = original.actions
     return replace(as_event(replacement), **fields)

@@ -139,7 +139,7 @@ async def _resolve(scope: Scope, call: ToolCall, conflict: StateConflict) -> Non
     call = copy.copy(call)
     if call.effect != "write" and 0 < call.attempts < MAX_RUNS_ON_CONFLICT and not call.settlement:
         call.move("started")
-        call.result, call.actions, call.state = None, Actions(), StateChange()
+        call.result, call.typed, call.actions, call.state = None, None, Actions(), StateChange()
         scope.journal.defer(Changes(calls=[call]))
         await asyncio.sleep(random.uniform(0, CONFLICT_JITTER_SECONDS * call.attempts))
         return
@@ -205,6 +205,8 @@ async def _advance(scope: Scope, tools: Tools, call: ToolCall) -> None:
         return
     if not call.schema:
         await _admit(scope, tool, call)
+    if scope.turn.checkpoint.restored and call.status == "pending" and tool.effect != "read":
+        await _await_settlement(scope, call)  # it may have run after the backup was made
     if not call.done and call.status != "detached":
         await _await_approval(scope, tool, call)
         if not call.done:
@@ -254,8 +256,6 @@ async def _admit(scope: Scope, tool: Tool, call: ToolCall) -> None:
         await _screen(scope, tool, call, _validated(tool, Arguments(call.args)))
     except InvalidArguments as error:
         call.give_up(texts.INVALID_ARGUMENTS(scope.language, problems=error), scope.language)
-    if scope.turn.checkpoint.restored and not call.done and tool.effect != "read" and not call.settlement:
-        await _await_settlement(scope, call)
 
 
 async def _screen(scope: Scope, tool: Tool, call: ToolCall, args: Arguments, *, edited: bool = False) -> None:

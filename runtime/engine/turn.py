@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Coroutine
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Any, Literal
 
 from runtime.agents.tree import AgentTree
@@ -14,7 +15,7 @@ from runtime.checkpoint import Checkpoint, SessionKey
 from runtime.engine.cancellation import CancelScope
 from runtime.engine.journal import Journal
 from runtime.errors import SessionNotFound, logger
-from runtime.events import Event
+from runtime.events import USER, Event
 from runtime.host import Controls, ToolExecutor
 from runtime.models.base import Model, Usage, estimate_tokens
 from runtime.options import RunOptions, checked_options
@@ -91,8 +92,20 @@ class Turn:
         self.drafts: dict[str, Draft] = {}  # by address
         self.token_budgets: dict[str, int] = {}  # learned from overflows, by model
         self.task: asyncio.Task[None] | None = None
+        self.replayed = 0  # operations that this run has found recorded
         self.takes_answers = False  # its agents are running, so an answer can apply at once
         self.abandoned = False  # by its reader
+        self._messages: list[Event] = []
+
+    @property
+    def messages(self) -> list[Event]:
+        """The user's messages that started the turn, once they are in the log."""
+        if not self._messages:
+            ours = (self.checkpoint.invocation_id, "")
+            events = takewhile(lambda event: event.invocation_id in ours, reversed(self.session.events))
+            turns_own = [event for event in events if event.invocation_id and event.author == USER]
+            self._messages = [event for event in reversed(turns_own) if event.content]
+        return self._messages
 
 
 class EventQueue:

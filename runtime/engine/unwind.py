@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from runtime.errors import AgentError
 from runtime.events import ControlAction
 
 
@@ -21,7 +20,7 @@ class TurnCancelled(Unwind):
 class TurnFailed(Unwind):
     """The turn must fail, whatever its agents would catch."""
 
-    def __init__(self, error: AgentError) -> None:
+    def __init__(self, error: Exception) -> None:
         self.error = error
 
 

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from runtime import callables
@@ -17,6 +18,10 @@ HOOKS = (
     *("on_user_message", "on_event", "before_run", "after_run", "before_agent", "after_agent"),
     *("before_model", "after_model", "on_model_error", "before_tool", "after_tool", "on_tool_error"),
 )
+
+
+#: A resume does not repeat a hook in step with the agent's code, so what a hook does is not recorded.
+in_hook = ContextVar("in_hook", default=False)
 
 
 class Plugin:
@@ -112,7 +117,8 @@ class Hooks:
     async def first(self, name: str, *args: Any) -> Any:
         for hook in self[name]:
             try:
-                value = await callables.call(hook, *args)
+                with callables.setting(in_hook, True):
+                    value = await callables.call(hook, *args)
             except Exception as error:
                 owner = next(plugin for plugin in self.plugins if getattr(plugin, name) == hook)
                 vars(error).setdefault("failed_hook", f"The {name} hook of {owner.name}")

@@ -50,8 +50,8 @@ class Reduction(Plugin):
         return (read_artifact, grep_artifacts)
 
     async def after_tool(self, ctx: ToolContext, tool: Tool, args: dict[str, Any], result: Any) -> str | None:
-        is_for_the_user = tool.skip_summarization or ctx.actions.skip_summarization
-        if tool.name in self.keep_whole or is_for_the_user:
+        no_model_reads_it = ctx.by_code or tool.skip_summarization or ctx.actions.skip_summarization
+        if tool.name in self.keep_whole or no_model_reads_it:
             return None
         text, extension = (result, "txt") if isinstance(result, str) else (to_json(result), "json")
         room = page_tokens(ctx, self.max_result_tokens)

@@ -40,7 +40,7 @@ class _History:
         return not any(event.actions.summarizes_through for event in log[self._read :])
 
     def messages(self) -> list[Message]:
-        for event in visible_events(self.log[self._read :], self.view):
+        for event in visible_events(self.log[max(self._read, self.view.after) :], self.view):
             self._add(event)
         self._read = len(self.log)
 

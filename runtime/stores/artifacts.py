@@ -125,6 +125,10 @@ class Artifacts:
     async def delete(self, name: str) -> None:
         await self._store.delete(self._key, name)
 
+    @property
+    def has_delta(self) -> bool:
+        return bool(self._saved)
+
     def take_delta(self) -> dict[str, int]:
         saved, self._saved = self._saved, {}
         return saved

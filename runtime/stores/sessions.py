@@ -94,6 +94,10 @@ class SessionStore(ABC):
     @abstractmethod
     async def late_result(self, key: SessionKey, call_id: str) -> LateResult | None: ...
 
+    async def settlement(self, key: SessionKey, call_id: str) -> Settlement | None:
+        """How a call was settled, even one that is no longer among its session's `calls`."""
+        return None
+
     async def shared_state(self, key: SessionKey) -> dict[str, Any]:
         """The session's `app:` and `user:` keys as they are now."""
         session = await self.get(key)
@@ -124,6 +128,7 @@ class _Stored:
     session: Session
     calls: dict[str, ToolCall] = field(default_factory=dict)
     late: dict[str, LateResult] = field(default_factory=dict)
+    settlements: dict[str, Settlement] = field(default_factory=dict)
     operations: list[str] = field(default_factory=list)
 
 
@@ -194,6 +199,9 @@ class InMemorySessionStore(SessionStore):
     async def late_result(self, key: SessionKey, call_id: str) -> LateResult | None:
         return self._stored(key).late.get(call_id)
 
+    async def settlement(self, key: SessionKey, call_id: str) -> Settlement | None:
+        return self._stored(key).settlements.get(call_id)
+
     def _stored(self, key: SessionKey) -> _Stored:
         if key not in self._sessions:
             raise SessionNotFound(f"There is no {key}.")
@@ -206,6 +214,8 @@ class InMemorySessionStore(SessionStore):
 
     def _keep(self, stored: _Stored, call: ToolCall) -> None:
         stored.calls[call.id] = call
+        if call.settlement:
+            stored.settlements[call.id] = call.settlement
         if call.reported and not call.unsettled:
             del stored.calls[call.id]
 

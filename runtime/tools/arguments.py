@@ -56,24 +56,22 @@ def parse(model: type[BaseModel], args: Arguments) -> BaseModel:
 
 def complete(model: type[BaseModel], args: Arguments) -> Arguments:
     """The form to store. Values that pydantic coerces are shown coerced, and defaults are filled in."""
-    completed, defaults = _completed(model, args.given())
+    completed, defaults = _completed(_validate(model, given := args.given()), given)
     if args.defaults:  # a generated default that somebody has seen stays as it is
-        again = _completed(model, args.given())[0]
+        again = _completed(_validate(model, given), given)[0]
         for path in set(args.defaults).intersection(defaults):
             if _at(again, path) != _at(completed, path):
                 _at(completed, path[:-1])[path[-1]] = _at(args, path)
     return Arguments(completed, defaults)
 
 
-def complete_output(model: type[BaseModel], reply: Any) -> Any:
+def complete_output(parsed: BaseModel, reply: Any) -> Any:
     """The same for a model's structured reply, without the keys that its schema does not have."""
-    return coerce_json(_completed(model, reply, drop_ignored=True)[0])
+    return coerce_json(_completed(parsed, reply, drop_ignored=True)[0])
 
 
-def _completed(
-    model: type[BaseModel], given: Any, drop_ignored: bool = False
-) -> tuple[Any, list[ArgumentPath]]:
-    members = list(_members(_validate(model, given), given))
+def _completed(parsed: BaseModel, given: Any, drop_ignored: bool = False) -> tuple[Any, list[ArgumentPath]]:
+    model, members = type(parsed), list(_members(parsed, given))
     completed = _coerced(
         model, given, [m for m in members if m.raw is not MISSING and m.value is not MISSING]
     )

@@ -50,6 +50,7 @@ class Tool(ABC):
     agents: Sequence[AgentLike] = ()  # those it may run
     uses_state = True  # unless it only reads, its calls in one reply then run in order
     needs_instance = False
+    returns: Any = Any  # the type that `ctx.call` gives its result
     delegates: ClassVar[bool] = False  # it has no effect of its own, so it resumes, and is never unknown
 
     def __init__(

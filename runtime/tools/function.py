@@ -65,7 +65,7 @@ class FunctionTool(Tool, Generic[P, R]):
         }
         super().__init__(parameters=without_keywords(schema, "title"), **declared)
         self.uses_state = bool(self.signature.context_names)
-        self.needs_instance = self.signature.is_method
+        self.needs_instance, self.returns = self.signature.is_method, self.signature.returns
         if self.approval and self.approval.when:
             self._predicate_arguments(self.approval.when, dict.fromkeys(schema["properties"]))
 

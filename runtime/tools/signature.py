@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any, get_args, get_type_hints
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, create_model
@@ -36,7 +36,8 @@ class Signature:
         )
         annotated = inner if inspect.isroutine(inner) else type(inner).__call__
         hints = {} if inspect.isclass(inner) else get_type_hints(annotated, include_extras=True)
-        self.returns = hints.get("return", Any)
+        returns = hints.get("return", Any)  # its constraints and validators are for input
+        self.returns = get_args(returns)[0] if get_origin(returns) is Annotated else returns
         self.description, documented = _read_docstring(inner)
 
         fields: dict[str, Any] = {}

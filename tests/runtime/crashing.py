@@ -129,7 +129,7 @@ async def play(host, tripwire, tree=office):
         for interrupt in checkpoint.interrupts.values():
             if interrupt.kind == "unknown_outcome":  # an operator looks at the world to settle it
                 key = f"write_{interrupt.args['label']}"
-                happened = Settlement("happened", "It is there.", {key: session.state.get(key, 0) + 1})
+                happened = Settlement("happened", key, {key: session.state.get(key, 0) + 1})
                 data = happened if interrupt.call_id in world.written_keys else Settlement("retry")
             else:
                 data = answer_to(interrupt)

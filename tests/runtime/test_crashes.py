@@ -1,7 +1,10 @@
+from functools import partial
+
 import pytest
 
 from runtime.engine import driver, tool_calls
 from tests.runtime.crashing import SIDES, MemoryHost, count_commits, crash_and_check
+from tests.runtime.workflows import random_workflow
 
 
 async def crash_everywhere(side):
@@ -14,6 +17,14 @@ async def crash_everywhere(side):
 @pytest.mark.parametrize("side", SIDES)
 async def test_a_crash_at_any_commit_loses_nothing_and_repeats_no_write(side):
     await crash_everywhere(side)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+async def test_a_crash_at_any_commit_of_a_random_workflow_changes_no_effect_and_no_output(seed):
+    tree = partial(random_workflow, seed)
+    for number in range(1, await count_commits(MemoryHost(), tree) + 1):
+        for side in SIDES:
+            await crash_and_check(MemoryHost(), number, side, tree)
 
 
 async def test_the_checks_notice_an_engine_that_repeats_writes(monkeypatch):

@@ -204,7 +204,7 @@ async def test_a_message_that_its_hook_failed_on_is_kept_for_a_retry_and_nowhere
     broken = [True]
 
     def redact(ctx, message):
-        if broken:
+        if broken or "Poison" in message.text:
             raise ValueError(f"Cannot redact {message.text}")
         return message.text.replace("4111", "****")
 
@@ -217,8 +217,8 @@ async def test_a_message_that_its_hook_failed_on_is_kept_for_a_retry_and_nowhere
 
     broken.append(True)
     await chat.send("Again 4111")
+    await chat.send("Poison 4111")
     broken.clear()
     assert texts(await chat.send("hello")) == ["Hello."]
-    assert texts(await chat.log()) == ["Card ****", "Noted.", "hello", "Hello."]
-    assert "Card 4111" not in str([await chat.log(), agent.model.requests])
-    assert "Again 4111" not in str([await chat.log(), agent.model.requests])
+    assert texts(await chat.log()) == ["Card ****", "Noted.", "Again ****", "hello", "Hello."]
+    assert " 4111" not in str([await chat.log(), agent.model.requests])

@@ -7,6 +7,7 @@ import pytest
 from runtime import CancelHandle
 from tests.runtime.harness import Chat, WatchedStore, check_log, results
 from tests.runtime.trees import World, answer_to, random_tree, what_was_said
+from tests.runtime.workflows import random_workflow
 
 SEEDS = range(24)
 OPTIONS = {"max_model_calls": 10_000, "streaming": True}
@@ -20,7 +21,7 @@ async def outcome(chat, world):
     return world.writes, world.reads, session.state, what_was_said(session.events)
 
 
-async def run_in_pieces(seed, *, asks=False, pause_chance=0, failure_chance=0):
+async def run_in_pieces(seed, tree, *, asks=False, pause_chance=0, failure_chance=0):
     """Each piece runs in a new Runner. A wait gets answers to a random few of its interrupts."""
     chance, world, handle = random.Random(seed), World(asks=asks), CancelHandle()
 
@@ -29,7 +30,7 @@ async def run_in_pieces(seed, *, asks=False, pause_chance=0, failure_chance=0):
             handle.pause(chance.choice(["immediate", "immediate", "after_model", "after_tools"]))
 
     world.on_moment, world.model_fails = maybe_pause, lambda: chance.random() < failure_chance
-    chat = Chat(random_tree(seed, world), session_store=WatchedStore(lambda step: world.moment()))
+    chat = Chat(tree(seed, world), session_store=WatchedStore(lambda step: world.moment()))
     await chat.send(cancel=handle, **OPTIONS)
     while (checkpoint := await chat.checkpoint()).status != "finished":
         answers = {id: answer_to(each) for id, each in checkpoint.interrupts.items() if chance.random() < 0.8}
@@ -39,13 +40,14 @@ async def run_in_pieces(seed, *, asks=False, pause_chance=0, failure_chance=0):
     return await outcome(chat, world), world.replies
 
 
+@pytest.mark.parametrize("tree", [random_tree, random_workflow])
 @pytest.mark.parametrize("seed", SEEDS)
-async def test_waits_pauses_and_retries_change_nothing(seed):
-    straight, replies = await run_in_pieces(seed)
+async def test_waits_pauses_and_retries_change_nothing(seed, tree):
+    straight, replies = await run_in_pieces(seed, tree)
 
-    assert await run_in_pieces(seed, asks=True) == (straight, replies)
-    assert (await run_in_pieces(seed, pause_chance=0.15))[0] == straight
-    assert (await run_in_pieces(seed, asks=True, pause_chance=0.08, failure_chance=0.15))[0] == straight
+    assert await run_in_pieces(seed, tree, asks=True) == (straight, replies)
+    assert (await run_in_pieces(seed, tree, pause_chance=0.15))[0] == straight
+    assert (await run_in_pieces(seed, tree, asks=True, pause_chance=0.08, failure_chance=0.15))[0] == straight
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -90,7 +90,7 @@ def planned(name, world, plan, *, tools, **options):
         return f"{name} stays" if laps and transfers else plan[place]
 
     model = ScriptedModel(otherwise=reply)
-    return LlmAgent(name, "Works.", model=model, tools=tools, output_key=f"said_{name}", **options)
+    return LlmAgent(name, "Works.", model=model, tools=tools, **{"output_key": f"said_{name}"} | options)
 
 
 class Foreman(Agent):

@@ -124,6 +124,9 @@ class LeasedSessionStore(SessionStore):
     async def late_result(self, key: SessionKey, call_id: str) -> LateResult | None:
         return await leases.retry_on_outage(calls.late_result, self.lease.session_id, call_id)
 
+    async def settlement(self, key: SessionKey, call_id: str) -> Settlement | None:
+        return await leases.retry_on_outage(calls.settlement, self.lease.session_id, call_id)
+
     def ensure_owner(self) -> None:
         self.lease.check_deadline()
 

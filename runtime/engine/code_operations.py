@@ -1,0 +1,172 @@
+"""The operations that an agent's own code asks for: `ctx.call`, `ctx.run` with an input, and `ctx.map`."""
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from pydantic import PydanticUserError, ValidationError
+
+from runtime import callables, typed
+from runtime.agents.base import Agent
+from runtime.calls import ToolCall
+from runtime.engine.agent_run import child_run
+from runtime.engine.concurrency import gather
+from runtime.engine.journal import Changes
+from runtime.engine.operations import check_size, completed
+from runtime.engine.scope import Scope
+from runtime.engine.tool_calls import call_tools, prepare_calls
+from runtime.engine.unwind import ControlRequested, Suspended, TurnFailed
+from runtime.errors import ConfigError, LimitExceeded, ToolFailed
+from runtime.events import Event, View
+from runtime.jsondata import coerce_json, digest, to_json
+from runtime.operations import Failure, Operation
+from runtime.parts import FunctionCall
+from runtime.prompt import texts
+from runtime.tools.base import Tool
+
+MAX_MAP_ITEMS = 50_000
+MAX_OPEN_ITEMS = 500  # that wait or have failed. Each is in the checkpoint, which every step rewrites
+SUMMARY_LENGTH = 300
+
+
+def _operation(scope: Scope, name: str, given: Any) -> Operation:
+    text = json.dumps(given, ensure_ascii=False, sort_keys=True)
+    key = scope.operations.key_by_position()
+    return Operation(key=key, name=name, digest=digest(text), summary=text[:SUMMARY_LENGTH])
+
+
+# ctx.call
+
+
+async def call(scope: Scope, tool: Tool, args: dict[str, Any]) -> Any:
+    given = {
+        name: typed.as_input(value, f"The argument {name} of {tool.name}") for name, value in args.items()
+    }
+    operation = _operation(scope, f"call {tool.name}", given)
+    outcome = await scope.perform(operation, partial(_call, scope, tool, given, operation))
+    scope.state.forget_reads()
+    if control := outcome.get("control"):
+        raise ControlRequested(control)
+    if "typed" in outcome:
+        return typed.decode(outcome["typed"], tool.returns)
+    with suppress(ValidationError, PydanticUserError):  # it came from a person, a hook or a record
+        return typed.adapter(tool.returns).validate_json(to_json(outcome["json"]))
+    return coerce_json(outcome["json"])
+
+
+async def _call(scope: Scope, tool: Tool, args: dict[str, Any], operation: Operation) -> None:
+    """The operation's frame has the call's id while it is open, and its failure until that is recorded."""
+    journal, tools = scope.journal, {tool.name: tool}
+    try:
+        if journal.frame(operation.key).retrying:
+            await _prepare_retry(scope, operation)
+        frame = journal.frame(operation.key)
+        if not (frame.round or frame.failed or journal.outcome(operation.key)):
+            event, rows = await prepare_calls(scope, Event(content=[FunctionCall(tool.name, args)]), tools)
+            [row] = [replace(row, by_code=True) for row in rows]
+            changes = scope.changes(event)
+            frames = {**changes.frames, operation.key: replace(frame, round=(row.id,))}
+            await scope.commit(replace(changes, frames=frames, calls=[row], lazy=True))
+        if call_ids := journal.frame(operation.key).round:
+            await call_tools(scope, tools, call_ids, partial(_report, scope, operation))
+    except Exception as error:  # a hook's or the store's, after which the code cannot know what ran
+        raise TurnFailed(error) from error
+    if failed := journal.frame(operation.key).failed:
+        raise ToolFailed(tool.name, failed.status, failed.response["error"], failed.id)
+
+
+async def _report(scope: Scope, operation: Operation, results: Event) -> Changes:
+    row: ToolCall = scope.journal.calls[results.function_responses[0].id]
+    response, control = row.response(), results.actions.control
+    results.actions = replace(results.actions, skip_summarization=False, transfer_to_agent=None)
+    results.answer_ids = ()
+    changes = scope.changes(await scope.prepare(results))
+    changes.lazy = row.effect != "write"  # if a crash loses this step, the call just runs again
+    if row.status == "ok" and row.result == texts.WITHHELD(scope.language):
+        response = replace(response, status="unknown", response={"error": row.result})
+    if response.status != "ok":
+        frame = replace(scope.journal.frame(operation.key), round=(), failed=response)
+        return replace(changes, frames={**changes.frames, operation.key: frame})
+    value = {"typed": row.typed[0]} if row.typed else {"json": row.result}
+    try:
+        check_size(operation, value)
+    except LimitExceeded as error:  # the call has run, so this stands even if the turn is retried
+        return completed(replace(operation, failure=Failure.of(error)), None, changes)
+    return completed(operation, value | ({"control": control} if control else {}), changes)
+
+
+async def _prepare_retry(scope: Scope, operation: Operation) -> None:
+    """The call's failure ended the turn. It is made again only if it is known to have had no effect."""
+    frame, turn = scope.journal.frame(operation.key), scope.turn
+    assert frame.failed
+    changes = Changes(frames={operation.key: replace(frame, retrying=False, failed=None)})
+    if frame.failed.status == "unknown":
+        settlement = await turn.services.sessions.settlement(turn.session.key, frame.failed.id)
+        if settlement is None or settlement.verdict == "retry":
+            changes = Changes(frames={operation.key: replace(frame, retrying=False)})
+        elif settlement.verdict == "happened":
+            changes = completed(operation, {"json": settlement.result})
+    scope.journal.defer(changes)
+
+
+# ctx.run
+
+
+async def run(scope: Scope, agent: Agent, given: Any) -> Any:
+    """The agent sees its input and its own events alone, and no other agent sees those."""
+    data = coerce_json(given)
+    operation = _operation(scope, f"run {agent.name}", data)
+    run_id = f"run_{digest(scope.turn.checkpoint.invocation_id + operation.key)}"
+    view = View(
+        agent=agent.name, parent_call_id=run_id, request=data if isinstance(data, str) else to_json(data)
+    )
+    path = scope.path.below(operation.key, (*scope.path.lineage, agent))
+    return await child_run(
+        scope, replace(path, view=view, input=given, model_calls=[0]), operation, typed=True
+    )
+
+
+# ctx.map
+
+
+async def map_items(
+    scope: Scope, function: Callable[..., Any], items: Sequence[Any], concurrency: int
+) -> list[Any]:
+    """Every item runs to its end, so that what is done does not depend on which of them fails first."""
+    if not isinstance(concurrency, int) or concurrency < 1:
+        raise ConfigError(f"The concurrency of ctx.map is a whole number, 1 or more, not {concurrency!r}.")
+    if len(items) > MAX_MAP_ITEMS:
+        raise LimitExceeded(f"ctx.map takes at most {MAX_MAP_ITEMS:,} items.")
+    operation = _operation(scope, "map", coerce_json(items))
+    await scope.mark(operation)
+    failures: dict[int, tuple[Exception, list[Operation]]] = {}
+    stem = ".".join(filter(None, [scope.path.branch or scope.agent.name, operation.key.rpartition("#")[2]]))
+
+    async def run_item(index: int) -> Any:
+        if len(failures) >= MAX_OPEN_ITEMS:
+            return None
+        address, branch = f"{operation.key}/{index}", f"{stem}.{index}"
+        item = scope.child(replace(scope.path, address=address, branch=branch, is_last=False, is_item=True))
+        try:
+            result = await callables.resolved(function(item.context, items[index]))
+        except Suspended:
+            if item.state.changes() or item.artifacts.has_delta:  # before its own `ctx.interrupt`
+                await item.flush()
+            raise
+        except Exception as error:
+            failures[index] = error, item.operations.failures
+            return None
+        await item.end_item()
+        return result
+
+    with scope.operations.one_at_a_time():
+        branches = [partial(run_item, index) for index in range(len(items))]
+        results = await gather(scope.journal, branches, limit=concurrency, max_waiting=MAX_OPEN_ITEMS)
+    scope.state.forget_reads()
+    if failures:
+        scope.operations.failures += [each for index in sorted(failures) for each in failures[index][1]]
+        raise failures[min(failures)][0]
+    return results
