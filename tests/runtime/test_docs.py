@@ -13,24 +13,25 @@ REFERENCE = (DOCS / "reference.md").read_text("utf-8")
 SECTIONS = dict(re.findall(r"^### `(\w+)`\n(.*?)(?=^##)", REFERENCE, re.DOTALL | re.MULTILINE))
 SUBMODULES = re.findall(r"^\| `(runtime\.[\w.]+)` \| (.*?) \|", REFERENCE, re.MULTILINE)
 
-ON_OTHER_PAGES = {"DeepAgent", "OpenAIModel"}
+ON_OTHER_PAGES = {"DeepAgent", "OpenAIModel", "START", "END"}
 INTERNAL = {
-    "Actions": {"cleaned", "merged", "signal"},
-    "Agent": {"converses", "repeats", "model", "tools"},
+    "Actions": {"cleaned", "merged", "control"},
+    "Agent": {"converses", "repeats", "replays", "model", "input_type", "input_schema", "output_type"},
     "AgentTool": {"delegates", "run"},
+    "CancelHandle": {"connect"},
+    "Retry": {"seconds"},
+    "Settlement": {"without_state"},
     "Approval": {"deadline", "deciders"},
     "Callbacks": {"hooks"},
-    "Decision": {"expired"},
+    "Decision": {"expired", "defaults"},
     "Event": {"cleaned"},
     "File": {"kind"},
-    "Interrupt": {"address", "slot", "has_expired"},
+    "Interrupt": {"address", "slot", "defaults", "has_expired"},
     "LlmAgent": {"converses", "run"},
     "LoopAgent": {"repeats", "run"},
     "ParallelAgent": {"run"},
     "SequentialAgent": {"run"},
     "Text": {"kind"},
-    "Context": {"turn", "place"},
-    "ToolContext": {"caller", "call"},
 }
 
 
@@ -40,6 +41,7 @@ def code_words(text):
 
 async def test_the_guides_examples_run():
     assert await run_examples("guide.md") == 10
+    assert await run_examples("workflows.md") == 4
 
 
 def test_the_reference_has_a_section_for_each_exported_name_and_no_other():
