@@ -9,8 +9,12 @@ from benchmarks.speed.pieces import pieces
 from benchmarks.speed.servers import bench
 from benchmarks.speed.soak import soak
 from benchmarks.speed.sockets import idle, streams
+from benchmarks.speed.workflows import maps, steps
 
-MEASURES = {measure.__name__: measure for measure in (turns, history, pieces, streams, idle, soak, control)}
+MEASURES = {
+    measure.__name__: measure
+    for measure in (turns, history, steps, maps, pieces, streams, idle, soak, control)
+}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(MEASURES)}; by default, all")

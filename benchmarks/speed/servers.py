@@ -14,11 +14,13 @@ import psutil
 import psycopg
 
 from tests.support.adk_env import adk_server
+from tests.support.peer_env import peer_env
 from tests.support.servers import Postgres
 from tests.support.site import Site
 
 APPS = Path(__file__).parent / "apps"
 USERS = 50
+DBOS_PACKAGES = ("dbos==3.9.0",)
 
 # The limit on sends is still counted, but is above what a benchmark sends.
 SETTINGS = {"AGENTSITE_SENDS_PER_MINUTE": 1_000_000}
@@ -109,6 +111,18 @@ class Bench:
         ) as (url, process):
             users = [User(f"user{number}") for number in range(USERS)]
             yield Server("ADK", url, url, users, {"server": process.pid}, database)
+
+    @contextmanager
+    def dbos(self) -> Iterator[tuple[Server, subprocess.Popen[str]]]:
+        """DBOS is a library, so its program has no address, and is driven through its pipes."""
+        database = self.postgres.url(self.postgres.create_database())
+        python = peer_env("dbos", DBOS_PACKAGES) / "bin/python"
+        command = [python, APPS / "dbos/steps.py", database.replace("postgres://", "postgresql://")]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                yield Server("DBOS", "", "", [], {"program": process.pid}, database), process
+            finally:
+                process.kill()
 
 
 @contextmanager

@@ -5,16 +5,14 @@
 It is made once, in the user's cache folder or in ADK_ENV.
 """
 
-import fcntl
 import os
 import subprocess
-import sys
 from contextlib import contextmanager
-from pathlib import Path
 
 import httpx
 
 from tests.support.environment import free_port
+from tests.support.peer_env import peer_env
 from tests.support.waiting import wait_until
 
 # With the drivers for its PostgreSQL sessions (postgresql+asyncpg://) and its own OpenAI adapter.
@@ -22,18 +20,7 @@ PACKAGES = ("google-adk[openai]==2.17.1", "sqlalchemy[asyncio]>=2,<3", "asyncpg"
 
 
 def adk_env():
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = Path(os.environ.get("ADK_ENV") or cache / "agentsite" / "adk-env")
-    folder.mkdir(parents=True, exist_ok=True)
-    installed, wanted = folder / "installed.txt", "\n".join(PACKAGES)
-    with (folder / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not installed.exists() or installed.read_text() != wanted:
-            subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-            pip = [folder / "bin/python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-            subprocess.run([*pip, *PACKAGES], check=True)
-            installed.write_text(wanted)
-    return folder
+    return peer_env("adk", PACKAGES)
 
 
 @contextmanager
