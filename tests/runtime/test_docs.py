@@ -20,6 +20,7 @@ INTERNAL = {
     "AgentTool": {"delegates", "run"},
     "CancelHandle": {"connect"},
     "Retry": {"seconds"},
+    "ToolFailed": {"kind"},
     "Settlement": {"without_state"},
     "Approval": {"deadline", "deciders"},
     "Callbacks": {"hooks"},
