@@ -12,8 +12,7 @@ from runtime.checkpoint import Checkpoint, SessionKey
 from runtime.context import AgentLike
 from runtime.engine import driver
 from runtime.engine.cancellation import wait_shielded
-from runtime.engine.stream import EventStream
-from runtime.engine.turn import Services, Turn
+from runtime.engine.turn import EventStream, Services, Turn
 from runtime.engine.waits import check_answer, find_interrupt
 from runtime.errors import ResumeError, SessionBusy, SessionNotFound
 from runtime.events import new_id

@@ -13,8 +13,7 @@ from runtime.cancel import PAUSE, PREEMPT, WRITE_GRACE_SECONDS, Cancel, CancelMo
 from runtime.checkpoint import Checkpoint, SessionKey
 from runtime.engine import driver
 from runtime.engine.cancellation import wait_shielded
-from runtime.engine.stream import EventStream
-from runtime.engine.turn import Turn
+from runtime.engine.turn import EventStream, Turn
 from runtime.engine.waits import check_answer, find_interrupt, record_answers
 from runtime.errors import ConfigError, InboxChanged, ResumeError
 from runtime.events import Event

@@ -10,11 +10,11 @@ from typing import Any
 from runtime import callables
 from runtime.agents.base import Agent
 from runtime.cancel import Cancel
+from runtime.engine.cancellation import ControlRequested, Suspended, Transferred
 from runtime.engine.concurrency import gather
 from runtime.engine.journal import Changes
 from runtime.engine.operations import Operations, check_size, completed
 from runtime.engine.scope import AgentPath, Scope, as_event
-from runtime.engine.unwind import ControlRequested, Suspended, Transferred
 from runtime.errors import ConfigError, UnsavableState
 from runtime.events import Event
 from runtime.inbox import input_text

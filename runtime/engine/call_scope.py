@@ -11,7 +11,7 @@ from runtime import callables, typed
 from runtime.agents.base import as_agent
 from runtime.calls import ToolCall
 from runtime.context import AgentLike, BaseContext, ToolContext
-from runtime.engine import approvals, waits
+from runtime.engine import waits
 from runtime.engine.agent_run import output_of, run_agent
 from runtime.engine.journal import Changes
 from runtime.engine.operations import Operations, completed, recording
@@ -119,7 +119,9 @@ class _ToolContext(ScopeContext, ToolContext):
 
     def require_approval(self, note: Any = None, policy: Approval | None = None) -> None:
         slot = self._next_slot("approval")
-        approvals.require(self._scope.journal, self._call, slot, policy or Approval(), self._payload(note))
+        waits.require_approval(
+            self._scope.journal, self._call, slot, policy or Approval(), self._payload(note)
+        )
 
     async def run_sync(self, function: Callable[[], T]) -> T:
         def job() -> T:

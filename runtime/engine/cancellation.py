@@ -1,4 +1,4 @@
-"""Applies the stops and pauses that a running turn receives, and shields the work that must outlive them."""
+"""How control leaves an agent early: stops, pauses and waits, and the work that must outlive them."""
 
 import asyncio
 from collections.abc import Coroutine, Iterable
@@ -7,9 +7,46 @@ from typing import Any, TypeVar
 
 from runtime.calls import Effect
 from runtime.cancel import WRITE_GRACE_SECONDS, Cancel, CancelMode
-from runtime.engine.unwind import TurnCancelled
+from runtime.events import ControlAction
 
 T = TypeVar("T")
+
+
+class Unwind(BaseException):
+    """Not an Exception, so that an agent's or a tool's `except Exception` lets it pass."""
+
+
+class Aborted(Unwind):
+    """A commit failed or the lease is lost, so nothing more may be written."""
+
+
+class TurnCancelled(Unwind):
+    """A stop or a pause has reached its safe point."""
+
+
+class TurnFailed(Unwind):
+    """The turn must fail, whatever its agents would catch."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+class Suspended(Unwind):
+    """This branch waits for the answer to an interrupt. It can run again once any of them has one."""
+
+    def __init__(self, interrupt_ids: Iterable[str]) -> None:
+        self.interrupt_ids = frozenset(interrupt_ids)
+
+
+class ControlRequested(Unwind):
+    """An agent asked to exit, escalate or break the loop."""
+
+    def __init__(self, action: ControlAction) -> None:
+        self.action = action
+
+
+class Transferred(Unwind):
+    """The agent's last event transfers the turn, so its own work is over."""
 
 
 class CancelScope:

@@ -13,12 +13,12 @@ from runtime import callables, typed
 from runtime.agents.base import Agent
 from runtime.calls import ToolCall
 from runtime.engine.agent_run import child_run
+from runtime.engine.cancellation import ControlRequested, Suspended, TurnFailed
 from runtime.engine.concurrency import gather
 from runtime.engine.journal import Changes
 from runtime.engine.operations import check_size, completed
 from runtime.engine.scope import Scope
 from runtime.engine.tool_calls import call_tools, prepare_calls
-from runtime.engine.unwind import ControlRequested, Suspended, TurnFailed
 from runtime.errors import ConfigError, LimitExceeded, ToolFailed
 from runtime.events import Event, View
 from runtime.jsondata import coerce_json, digest, to_json

@@ -6,9 +6,8 @@ from collections.abc import Callable, Coroutine, Sequence
 from math import inf
 from typing import Any, TypeVar
 
-from runtime.engine.cancellation import wait_shielded
+from runtime.engine.cancellation import ControlRequested, Suspended, TurnCancelled, wait_shielded
 from runtime.engine.journal import Changes, Journal
-from runtime.engine.unwind import ControlRequested, Suspended, TurnCancelled
 
 T = TypeVar("T")
 

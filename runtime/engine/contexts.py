@@ -13,10 +13,10 @@ from runtime.agents.base import Agent
 from runtime.context import AgentLike, Context
 from runtime.engine import agent_run, code_operations, waits
 from runtime.engine.call_scope import ScopeContext
+from runtime.engine.cancellation import TurnFailed
 from runtime.engine.journal import Changes
 from runtime.engine.operations import recording
 from runtime.engine.scope import Scope
-from runtime.engine.unwind import TurnFailed
 from runtime.errors import ConfigError, ToolsUnavailable
 from runtime.events import Event
 from runtime.jsondata import require_json

@@ -13,12 +13,11 @@ from runtime.cancel import PREEMPT, Cancel
 from runtime.checkpoint import Checkpoint
 from runtime.engine import ending, messages, waits
 from runtime.engine.agent_run import run_root
-from runtime.engine.cancellation import wait_shielded
+from runtime.engine.cancellation import Aborted, Suspended, TurnCancelled, TurnFailed, wait_shielded
 from runtime.engine.contexts import AgentContext
 from runtime.engine.journal import Changes
 from runtime.engine.scope import AgentPath, Scope
 from runtime.engine.turn import Services, Turn
-from runtime.engine.unwind import Aborted, Suspended, TurnCancelled, TurnFailed
 from runtime.errors import AgentError, ConfigError, StateConflict, logger
 from runtime.events import Error, View
 from runtime.inbox import Incoming

@@ -12,10 +12,9 @@ from pydantic import PydanticUserError, ValidationError
 from runtime import callables, typed
 from runtime.calls import LateResult, ToolCall
 from runtime.engine.call_scope import CallScope
-from runtime.engine.cancellation import run_with_grace
+from runtime.engine.cancellation import TurnCancelled, Unwind, run_with_grace
 from runtime.engine.journal import Changes
 from runtime.engine.scope import Scope
-from runtime.engine.unwind import TurnCancelled, Unwind
 from runtime.engine.waits import AnswerNeeded
 from runtime.errors import InboxChanged, NotSent, ToolError, UnsavableState, logger
 from runtime.jsondata import NotData, clean_text, coerce_json, to_data

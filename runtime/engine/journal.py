@@ -10,8 +10,7 @@ from typing import Any
 
 from runtime.calls import ToolCall
 from runtime.checkpoint import Checkpoint, Frame, TurnStatus, is_within
-from runtime.engine.cancellation import run_shielded, wait_shielded
-from runtime.engine.unwind import Aborted, Suspended
+from runtime.engine.cancellation import Aborted, Suspended, run_shielded, wait_shielded
 from runtime.errors import InboxChanged, ResumeError, StateChanged, StateConflict
 from runtime.events import Event
 from runtime.inbox import Incoming

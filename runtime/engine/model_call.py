@@ -12,8 +12,7 @@ from runtime.jsondata import clean_text, digest
 from runtime.models.base import Message, Model, ModelRequest, ModelResponse, Piece, Restart, estimate_tokens
 from runtime.options import MAX_MODEL_CALLS
 from runtime.parts import File, Part, Text, Thought
-from runtime.prompt.history import history_digest
-from runtime.prompt.record import setup_json
+from runtime.prompt.history import history_digest, setup_json
 from runtime.prompt.window import count_tokens, fit
 
 OVERFLOW_RETRIES = 3

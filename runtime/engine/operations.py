@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 
 from runtime import callables, typed
 from runtime.checkpoint import Frame
+from runtime.engine.cancellation import TurnFailed
 from runtime.engine.journal import Changes, Journal
-from runtime.engine.unwind import TurnFailed
 from runtime.errors import ConfigError, LimitExceeded, UnsavableState
 from runtime.jsondata import NotData, to_json
 from runtime.operations import Failure, Operation

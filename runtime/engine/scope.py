@@ -12,10 +12,10 @@ from runtime import callables
 from runtime.agents.base import Agent
 from runtime.checkpoint import Frame, is_within
 from runtime.context import Context
+from runtime.engine.cancellation import ControlRequested, Transferred
 from runtime.engine.journal import Changes
 from runtime.engine.operations import Body, Operations, completed
 from runtime.engine.turn import Draft, Turn
-from runtime.engine.unwind import ControlRequested, Transferred
 from runtime.errors import AgentError, ConfigError, StateConflict
 from runtime.events import Actions, Event, View, new_id
 from runtime.jsondata import require_json

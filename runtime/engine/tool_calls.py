@@ -8,13 +8,13 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from runtime.calls import ToolCall
-from runtime.engine import approvals, waits
+from runtime.engine import waits
 from runtime.engine.call_scope import CallScope
+from runtime.engine.cancellation import Suspended
 from runtime.engine.concurrency import gather
 from runtime.engine.execution import execute, succeed
 from runtime.engine.journal import Changes
 from runtime.engine.scope import Scope
-from runtime.engine.unwind import Suspended
 from runtime.errors import InvalidArguments, StateConflict
 from runtime.events import Actions, Event, new_id
 from runtime.interrupts import Decision
@@ -220,7 +220,7 @@ async def _advance(scope: Scope, tools: Tools, call: ToolCall) -> None:
 async def _await_settlement(scope: Scope, call: ToolCall) -> None:
     if call.settlement is None:
         call.move("unknown")
-        raise waits.AnswerNeeded("unknown_outcome", f"outcome:{call.attempts}", None, approvals.OPERATORS)
+        raise waits.AnswerNeeded("unknown_outcome", f"outcome:{call.attempts}", None, waits.OPERATORS)
     if outdated := waits.open_at(scope.journal, call.address):
         scope.journal.defer(Changes(closed={outdated.id: "withdrawn"}))
     if call.settlement.verdict == "happened":
@@ -298,7 +298,7 @@ def _validated(tool: Tool, args: Arguments) -> Arguments:
 
 async def _await_approval(scope: Scope, tool: Tool, call: ToolCall) -> None:
     journal, language = scope.journal, scope.language
-    for answer in approvals.standing(journal, call):
+    for answer in waits.standing_decisions(journal, call):
         decision = Decision(**answer.data)
         if decision.expired:
             call.give_up(texts.EXPIRED(language), language)
@@ -314,6 +314,6 @@ async def _await_approval(scope: Scope, tool: Tool, call: ToolCall) -> None:
     if waiting := waits.open_at(journal, call.address):
         raise Suspended([waiting.id])
     try:
-        await approvals.require_declared(journal, tool, call, language)
+        await waits.require_declared_approval(journal, tool, call, language)
     except Exception as error:  # a broken predicate must not let a call through
         call.give_up(f"{type(error).__name__}: {error}", language)

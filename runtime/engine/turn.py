@@ -1,18 +1,18 @@
-"""What the parts of the engine share: one `Services` for each Runner, and one `Turn` for each run."""
+"""What one Runner's turns share, one run of a turn, and the stream that carries its events to a reader."""
 
 import asyncio
 from collections import deque
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from runtime.agents.tree import AgentTree
 from runtime.calls import LateResult
 from runtime.cancel import ABANDON
 from runtime.checkpoint import Checkpoint, SessionKey
-from runtime.engine.cancellation import CancelScope
+from runtime.engine.cancellation import CancelScope, wait_shielded
 from runtime.engine.journal import Journal
 from runtime.errors import SessionNotFound, logger
 from runtime.events import USER, Event
@@ -171,3 +171,61 @@ class Draft:
         if self.prompt_tokens is not None:
             usage = Usage(self.prompt_tokens, estimate_tokens(text + thought), estimated=True)
         return replace(self.event, content=parts, finish_reason=finish_reason, usage=usage)
+
+
+class EventStream:
+    """What `Runner.run` returns. Nothing happens until it is read. Dropping it stops the turn."""
+
+    def __init__(self, open_turn: Callable[[], Awaitable[Turn]] | None, turn: Turn | None = None) -> None:
+        self._open_turn = open_turn
+        self._turn = turn
+
+    @classmethod
+    def of(cls, turn: Turn) -> Self:
+        return cls(None, turn)
+
+    @property
+    def checkpoint_id(self) -> str | None:
+        """What to pass to `Runner.resume`. It is known once reading has begun."""
+        return self._turn.checkpoint.id if self._turn else None
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        if open_turn := self._open_turn:
+            self._open_turn = None
+            self._turn = await open_turn()
+        if (turn := self._turn) is None:
+            raise StopAsyncIteration
+        try:
+            event = await turn.queue.get()
+        except BaseException:  # the reader was cancelled
+            await self.aclose()
+            raise
+        if event:
+            return event
+        if turn.task:
+            turn.task.result()
+        raise turn.journal.failure or StopAsyncIteration
+
+    async def aclose(self) -> None:
+        self._open_turn = None
+        if self._turn and self._turn.task:
+            self._turn.cancel_scope.apply(ABANDON)
+            await wait_shielded([self._turn.task])
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.aclose()
+
+    def __del__(self) -> None:
+        turn = self._turn
+        if turn and not turn.journal.closed and turn.checkpoint.status == "running":
+            logger.warning(
+                "The events of the %s were left half-read, so its turn is stopped.", turn.session.key
+            )
+            turn.abandoned = True
+            turn.cancel_scope.apply_threadsafe(ABANDON)

@@ -1,20 +1,24 @@
-"""Builds a model's history from the log. Whatever the log holds, each call gets exactly one result."""
+"""Builds a model's history from the log, and rebuilds what a past model call was sent."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from runtime.events import USER, Event, View
+from runtime.events import USER, Event, ModelCall, View
 from runtime.jsondata import clean_text, digest, to_json
-from runtime.models.base import Message
+from runtime.models.base import Message, ModelRequest
 from runtime.parts import File, FunctionCall, FunctionResponse, Part, Text, Thought
 from runtime.prompt import texts
+from runtime.prompt.window import fit
 
 Memo = dict[Hashable, Any]
 
 
 def build_history(events: Sequence[Event], view: View, language: str, memo: Memo) -> list[Message]:
-    """`memo` keeps the work between calls, so a log that has only grown costs only its new events."""
+    """Whatever the log holds, each call gets exactly one result.
+
+    `memo` keeps the work between calls, so a log that has only grown costs only its new events.
+    """
     history: _History | None = memo.get(key := (view.agent, language))
     if history is None or not history.can_go_on(events, view):
         history = memo[key] = _History(events, view, language, history.rendered if history else {})
@@ -140,3 +144,23 @@ def _lost(call: FunctionCall, language: str) -> FunctionResponse:
 
 def _user_text(text: str) -> Message:
     return Message("user", (Text(text),))
+
+
+def setup_json(request: ModelRequest) -> str:
+    """Everything in a request but its messages."""
+    setup = {
+        "instruction": request.instruction,
+        "tools": [
+            {"name": t.name, "description": t.description, "parameters": t.parameters} for t in request.tools
+        ],
+        "settings": {name: value for name, value in asdict(request.settings).items() if value is not None},
+        "output_schema": request.output_schema,
+    }
+    return clean_text(to_json(setup))
+
+
+def rebuild_history(events: Sequence[Event], call: ModelCall) -> tuple[list[Message], bool]:
+    """The messages of a past model call, and whether they are provably the ones that were sent."""
+    earlier = [event for event in events if event.seq <= call.through]
+    messages = fit(build_history(earlier, call.view, call.language, {}), call.token_budget, call.language)
+    return messages, history_digest(messages) == call.history

@@ -6,7 +6,7 @@ from agentsite.catalog.models import App, Provider
 from agentsite.ledger import artifacts
 from agentsite.turns import actions
 from runtime.parts import File
-from runtime.prompt.record import rebuild_history
+from runtime.prompt.history import rebuild_history
 from tests.files.samples import pdf, picture
 from tests.support.provider import call, calls
 

@@ -9,7 +9,7 @@ from agentsite.ledger import models as rows
 from runtime.events import Event, ModelCall
 from runtime.jsondata import digest
 from runtime.models.base import Message
-from runtime.prompt.record import rebuild_history
+from runtime.prompt.history import rebuild_history
 
 FIRST_TRY = 500  # events
 GROWTH = 5

@@ -8,7 +8,7 @@ from runtime import LlmAgent, OpenAIModel, tool
 from runtime.engine.model_call import OVERFLOW_RETRIES
 from runtime.models.scripted import ScriptedModel, call
 from runtime.plugins.reduction import Reduction
-from runtime.prompt.record import rebuild_history
+from runtime.prompt.history import rebuild_history
 from tests.runtime.harness import Chat, check_log, llm, results, texts
 from tests.runtime.plugins.kit import after_every_crash, by_round, chat_with, files_of, use
 from tests.support.provider import FakeProvider, http_error

@@ -5,7 +5,7 @@ from runtime.errors import ModelError
 from runtime.models.base import Message, ModelResponse
 from runtime.models.scripted import ScriptedModel, call
 from runtime.plugins.summarization import Summarization
-from runtime.prompt.record import rebuild_history
+from runtime.prompt.history import rebuild_history
 from tests.runtime.harness import Chat, check_log, counted, heard, llm, prompt, texts, waiting
 from tests.runtime.plugins.kit import after_every_crash, by_round
 from tests.support.provider import FakeProvider, default_reply

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from runtime import Event, LlmAgent, ToolError, tool
-from runtime.prompt.record import rebuild_history
+from runtime.prompt.history import rebuild_history
 from tests.runtime.harness import custom, results, statuses, texts
 from tests.support.provider import GREETING, call, calls, say
 
