@@ -23,7 +23,7 @@ web_started = Signal()
 #: The worker takes tasks.
 worker_started = Signal()
 
-#: The turns' loop is blocked for good, and the process restarts in a moment, with none of the signals below.
+#: The turns' loop is stuck. The process is about to restart, without sending the signals below.
 #: Argument: `session_id`, of the session whose code blocks it, or None.
 worker_stuck = Signal()
 

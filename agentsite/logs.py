@@ -1,4 +1,4 @@
-"""Log lines that say which session and turn they are about, and hold no secrets."""
+"""Log formatters that add the current session and turn, and redact secrets."""
 
 import json
 import logging
@@ -13,8 +13,8 @@ from django.conf import settings
 
 _bound: ContextVar[Mapping[str, object]] = ContextVar("log_fields", default=MappingProxyType({}))
 
-# In each, the group is what leads up to the secret, and is kept.
-_SECRET_SHAPES = [
+# In each pattern, group 1 is the text before the secret, which is not redacted.
+_SECRET_PATTERNS = [
     re.compile(pattern)
     for pattern in (
         r"(\bBearer )[\w.~+/=-]{8,}",
@@ -62,6 +62,6 @@ def _redact(text: str) -> str:
     for secret in (settings.SECRET_KEY, settings.OPENAI_API_KEY, settings.AGENTSITE_OIDC_CLIENT_SECRET):
         if len(secret) >= 8:  # local model servers take keys like "none"
             text = text.replace(secret, "[hidden]")
-    for shape in _SECRET_SHAPES:
-        text = shape.sub(r"\1[hidden]", text)
+    for pattern in _SECRET_PATTERNS:
+        text = pattern.sub(r"\1[hidden]", text)
     return text

@@ -71,7 +71,7 @@ class InboxSnapshot:
     items: Sequence[Item] = ()
     hold: Cancel | None = None  # while set, a running turn pauses this way and nothing starts
     failure: Exception | None = None  # the next turn to run fails with this instead
-    now: float = field(default_factory=time.time)  # by the clock that expiry is judged by
+    now: float = field(default_factory=time.time)  # from the clock that decides expiry
 
     @property
     def messages(self) -> list[Incoming]:
@@ -79,15 +79,14 @@ class InboxSnapshot:
 
     @property
     def next_turn_id(self) -> str | None:
-        """Of the turn that these items would start or retry."""
+        """The id of the turn that these items would start or retry."""
         return next((item.turn_id for item in self.items if isinstance(item, Retry | Incoming)), None)
 
 
 class Inbox(ABC):
     def __init__(self) -> None:
-        self.changed = (
-            asyncio.Event()
-        )  # only a notification: set it whenever reading again may show something new
+        # Only a notification: set it whenever `read` may return something new.
+        self.changed = asyncio.Event()
 
     @abstractmethod
     async def read(self) -> InboxSnapshot: ...

@@ -14,7 +14,7 @@ MAX_MODEL_CALLS = 100
 
 
 class AgentOptions(TypedDict, total=False):
-    """Options that hold for the whole run or, under `for_agents`, for one agent."""
+    """Options that apply to the whole run or, under `for_agents`, to one agent."""
 
     streaming: bool
     timeout: float | None
@@ -44,15 +44,15 @@ _KINDS: dict[str, tuple[type | UnionType, str]] = {
 
 
 def checked_options(given: RunOptions, agent_names: Collection[str]) -> RunOptions:
-    """Without those that are None, which asks for the default."""
+    """Validate the options, and drop those that are None, which means the default."""
     options = _checked(given, RunOptions.__optional_keys__, "a run")
     require_json(options.get("state_delta", {}), "state_delta")
-    designated = {}
+    per_agent = {}
     for name, own in options.get("for_agents", {}).items():
         if name not in agent_names:
             raise ConfigError(f"for_agents names {name!r}, but the agents are: {', '.join(agent_names)}.")
-        designated[name] = _checked(own, AgentOptions.__optional_keys__, f"one agent ({name})")
-    return cast(RunOptions, options | {"for_agents": designated})
+        per_agent[name] = _checked(own, AgentOptions.__optional_keys__, f"one agent ({name})")
+    return cast(RunOptions, options | {"for_agents": per_agent})
 
 
 def _checked(given: Mapping[str, Any], known: Collection[str], subject: str) -> dict[str, Any]:

@@ -25,7 +25,7 @@ class End:
     cancel: Cancel
 
 
-Move = Start | Resume | End
+Action = Start | Resume | End
 
 
 def cancels_for(snapshot: InboxSnapshot, turn_id: str) -> list[Cancel]:
@@ -34,14 +34,14 @@ def cancels_for(snapshot: InboxSnapshot, turn_id: str) -> list[Cancel]:
     return stops + [message.cancel or PREEMPT for message in snapshot.messages if message.preempts == turn_id]
 
 
-def next_move(
+def next_action(
     snapshot: InboxSnapshot, checkpoint: Checkpoint | None, *, separately: bool = False
-) -> Move | None:
-    """For a loop with no turn running. None means that only news can change anything."""
-    if checkpoint and _goes_on(snapshot, checkpoint):
+) -> Action | None:
+    """For a loop with no turn running. None means that there is nothing to do until the inbox changes."""
+    if checkpoint and _is_active(snapshot, checkpoint):
         if cancels := cancels_for(snapshot, checkpoint.invocation_id):
             return End(cancels[0])
-        if snapshot.hold:  # a turn whose process died is paused, which brings its unknown calls to light
+        if snapshot.hold:  # pause a turn whose process died, so that its unknown calls are reported
             return End(snapshot.hold) if checkpoint.status == "running" else None
         resume = answers_for(snapshot, checkpoint)
         expired = any(interrupt.has_expired(snapshot.now) for interrupt in checkpoint.interrupts.values())
@@ -51,9 +51,9 @@ def next_move(
     return _start(snapshot, separately) if snapshot.messages else None
 
 
-def left_after(move: Move, snapshot: InboxSnapshot) -> InboxSnapshot:
+def remaining_after(action: Action, snapshot: InboxSnapshot) -> InboxSnapshot:
     """The messages that start a turn cannot also preempt it."""
-    taken = move.messages if isinstance(move, Start) else []
+    taken = action.messages if isinstance(action, Start) else []
     return replace(snapshot, items=[item for item in snapshot.items if item not in taken])
 
 
@@ -61,7 +61,7 @@ def stale_items(snapshot: InboxSnapshot, checkpoint: Checkpoint | None) -> list[
     """Commands and answers for what is already over."""
     live = {message.id for message in snapshot.messages}
     turns = {message.turn_id for message in snapshot.messages}
-    if checkpoint and _goes_on(snapshot, checkpoint):
+    if checkpoint and _is_active(snapshot, checkpoint):
         turns.add(checkpoint.invocation_id)
         live.update(answers_for(snapshot, checkpoint).handled)
     live.update(item.id for item in snapshot.items if isinstance(item, Stop) and item.turn_id in turns)
@@ -85,7 +85,7 @@ def _start(snapshot: InboxSnapshot, separately: bool) -> Start | None:
     )
 
 
-def _goes_on(snapshot: InboxSnapshot, checkpoint: Checkpoint) -> bool:
+def _is_active(snapshot: InboxSnapshot, checkpoint: Checkpoint) -> bool:
     return checkpoint.status in ("running", "waiting", "paused") or bool(_retries(snapshot, checkpoint))
 
 

@@ -36,7 +36,7 @@ from runtime.stores.sessions import Session
 
 @dataclass(frozen=True, slots=True)
 class Leftovers:
-    """What a stopped loop left undone. A new loop given `inbox=` takes up the messages."""
+    """What a stopped loop left undone. A new loop given `inbox=` runs the messages."""
 
     checkpoint_id: str | None
     messages: list[Incoming]
@@ -48,15 +48,15 @@ class _InboxControls(Controls):
         self._loop = loop
 
     async def check_stop(self) -> None:
-        await self._loop.look()
+        await self._loop.poll_inbox()
 
     async def check_budget(self) -> None:
         if self._loop.inbox.expire_hold():
-            await self._loop.look()
+            await self._loop.poll_inbox()
 
 
 class TurnLoop:
-    """Use it with `async with`. A host that keeps the inbox in a database calls `drain` instead."""
+    """Use it with `async with`. A host that stores the inbox in a database calls `drain` instead."""
 
     def __init__(
         self,
@@ -77,7 +77,7 @@ class TurnLoop:
         self._on_event = on_event
         self._unfinished = unfinished
         self._loaded = False
-        self._fresh: Session | None = None  # loaded, and not yet used
+        self._preloaded: Session | None = None  # loaded, and not yet used
         self._turn: Turn | None = None
         self._stopping = False
         self._stop_cancels: list[Cancel] = []
@@ -114,7 +114,7 @@ class TurnLoop:
         self._wake()
 
     def retry(self) -> None:
-        """Take up a failed turn from its last step."""
+        """Resume a failed turn from its last step."""
         if not self.checkpoint or self.checkpoint.status != "failed":
             raise ResumeError("There is no failed turn to retry.")
         self._post(Retry(turn_id=self.checkpoint.invocation_id))
@@ -151,7 +151,7 @@ class TurnLoop:
         """Wait until nothing can run: the inbox is empty, or what it holds is waiting."""
         if self._task is None:
             raise ConfigError("This TurnLoop has not started. Use it with `async with`.")
-        self._refuse_to_wait_for_itself()
+        self._check_not_in_on_event()
         if not self._task.done():
             await self._idle.wait()
         if self._task.done():
@@ -161,7 +161,7 @@ class TurnLoop:
         self, when: Literal["after_turn"] | CancelMode = "after_turn", *, timeout: float | None = None
     ) -> Leftovers:
         """Stop the loop. A turn that is cut short keeps its checkpoint."""
-        self._refuse_to_wait_for_itself()
+        self._check_not_in_on_event()
         self._request_stop(
             None if when == "after_turn" else Cancel("pause", when, timeout, WRITE_GRACE_SECONDS)
         )
@@ -192,21 +192,23 @@ class TurnLoop:
         snapshot = await self.inbox.read()
         if stale := scheduler.stale_items(snapshot, self.checkpoint):
             await self.inbox.discard(stale)
-            self._fresh = None  # a settlement among them is also on its call's row, which was read earlier
+            # Reload: a stale settlement is also on its call's row, which may have been read before it.
+            self._preloaded = None
         separately = self._services.tree.root.replays  # each message is a workflow's whole input
-        if (move := scheduler.next_move(snapshot, self.checkpoint, separately=separately)) is None:
-            self._fresh = None
+        if (action := scheduler.next_action(snapshot, self.checkpoint, separately=separately)) is None:
+            self._preloaded = None
             return False
-        session, self._fresh = self._fresh or await self._load(), None
+        session, self._preloaded = self._preloaded or await self._load(), None
         try:
-            await self._run(await self._open(move, session, snapshot), scheduler.left_after(move, snapshot))
+            turn = await self._open(action, session, snapshot)
+            await self._run(turn, scheduler.remaining_after(action, snapshot))
         except InboxChanged:
-            self._fresh = await self._load()
+            self._preloaded = await self._load()
         finally:
             self._turn = None
         return True
 
-    async def look(self) -> None:
+    async def poll_inbox(self) -> None:
         """Read the inbox now, and apply its stops and answers to the running turn."""
         self._apply(await self.inbox.read())
 
@@ -230,7 +232,7 @@ class TurnLoop:
         session, self._loaded = await self._load(), True
         over = not self.checkpoint or self.checkpoint.status in ("finished", "failed")
         if over or self._unfinished == "resume":
-            self._fresh = session
+            self._preloaded = session
             return
         if self._unfinished != "discard":
             raise ConfigError(
@@ -240,26 +242,28 @@ class TurnLoop:
         await self._run(await self._open(scheduler.End(Cancel()), session, InboxSnapshot()), InboxSnapshot())
         self._turn = None
 
-    async def _open(self, move: scheduler.Move, session: Session, snapshot: InboxSnapshot) -> Turn:
+    async def _open(self, action: scheduler.Action, session: Session, snapshot: InboxSnapshot) -> Turn:
         services, checkpoint, options = self._services, self.checkpoint, self._options
-        if isinstance(move, scheduler.Start):
-            turn = await driver.start(services, session, checkpoint, move.messages, options, snapshot.failure)
-            self.inbox.used([message.id for message in move.messages])
+        if isinstance(action, scheduler.Start):
+            turn = await driver.start(
+                services, session, checkpoint, action.messages, options, snapshot.failure
+            )
+            self.inbox.used([message.id for message in action.messages])
             return turn
         assert checkpoint
-        if isinstance(move, scheduler.End):
-            return await driver.end(services, session, checkpoint, options, move.cancel)
+        if isinstance(action, scheduler.End):
+            return await driver.end(services, session, checkpoint, options, action.cancel)
         turn = await driver.resume(
             services,
             session,
             checkpoint,
-            move.answers,
+            action.answers,
             options,
             now=snapshot.now,
-            handled=move.handled,
+            handled=action.handled,
             failure=snapshot.failure,
         )
-        self.inbox.used(move.handled)
+        self.inbox.used(action.handled)
         return turn
 
     async def _run(self, turn: Turn, snapshot: InboxSnapshot) -> None:
@@ -280,7 +284,7 @@ class TurnLoop:
             await self.inbox.changed.wait()
             self.inbox.changed.clear()
             try:
-                await self.look()
+                await self.poll_inbox()
             except Exception as error:  # a turn that cannot receive a stop must not go on
                 turn.journal.abort(error)
                 return
@@ -305,7 +309,7 @@ class TurnLoop:
             return self.checkpoint.invocation_id
         return InboxSnapshot(self._own_inbox().items).next_turn_id
 
-    def _refuse_to_wait_for_itself(self) -> None:
+    def _check_not_in_on_event(self) -> None:
         if asyncio.current_task() is self._task:
             raise ConfigError("on_event cannot wait for its own TurnLoop. Call cancel() or pause() there.")
 

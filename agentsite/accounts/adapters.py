@@ -1,4 +1,4 @@
-"""Tells django-allauth who may sign up, and how links and email leave the site."""
+"""django-allauth adapters: who may sign up, how email is sent, and which host its links use."""
 
 import logging
 from typing import Any
@@ -24,7 +24,7 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     def add_message(
         self, request: HttpRequest, level: int, message_template: str = "", *args: Any, **kwargs: Any
     ) -> None:
-        if message_template != "account/messages/logged_in.txt":  # the page that follows shows as much
+        if message_template != "account/messages/logged_in.txt":  # the next page makes it obvious
             super().add_message(request, level, message_template, *args, **kwargs)
 
     def set_password(self, user: User, password: str) -> None:
@@ -66,11 +66,11 @@ class SocialAccountAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
 
 
 def _invitation_for(sociallogin: Any) -> Invitation | None:
-    """An invitation to an address that the provider vouches for."""
+    """A pending invitation to an address that the provider has verified."""
     verified = [address.email.lower() for address in sociallogin.email_addresses if address.verified]
     return invitations.pending().filter(email__in=verified, for_first_administrator=False).first()
 
 
 def _public(link: str) -> str:
-    """The link at the site's public address, if it has one, whichever host the request named."""
+    """Rebase the link on AGENTSITE_PUBLIC_URL, if it is set, so that the Host header cannot change it."""
     return urljoin(settings.AGENTSITE_PUBLIC_URL or link, urlsplit(link).path)

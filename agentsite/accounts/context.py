@@ -3,7 +3,7 @@ from django.http import HttpRequest
 
 
 def sign_in_options(request: HttpRequest) -> dict[str, dict[str, bool]]:
-    """Tells templates which ways in this site offers."""
+    """Tells templates which sign-in methods are enabled."""
     return {
         "sign_in": {
             "open_signup": settings.AGENTSITE_OPEN_SIGNUP,

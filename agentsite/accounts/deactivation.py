@@ -1,4 +1,4 @@
-"""Ends a person's access for good when their user is deactivated or deleted."""
+"""Permanently ends a person's access when their user is deactivated or deleted."""
 
 from typing import Any
 
@@ -34,7 +34,7 @@ def _user_deleted(instance: User, **kwargs: Any) -> None:
 def end_access(user: User) -> None:
     ApiToken.objects.filter(user=user).delete()
     Invitation.objects.filter(invited_by=user, accepted_at=None).delete()
-    # Django keeps a sign-in's user only inside its encoded data.
+    # Django stores a login session's user id only inside its encoded data, so scan them all.
     for sign_in in Session.objects.filter(expire_date__gt=timezone.now()).iterator():
         if sign_in.get_decoded().get(SESSION_KEY) == str(user.pk):
             sign_in.delete()

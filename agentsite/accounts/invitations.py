@@ -56,4 +56,4 @@ def accept(invitation: Invitation, user: User) -> None:
     if invitation.role:
         roles.grant(user, roles.Role(invitation.role))
     if invitation.for_first_administrator:
-        Invitation.objects.filter(for_first_administrator=True).delete()  # every start printed one
+        Invitation.objects.filter(for_first_administrator=True).delete()  # each start created one

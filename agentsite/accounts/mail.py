@@ -1,4 +1,4 @@
-"""What happens to email, and to the pages that depend on it, on a site with no mail server."""
+"""The email backend and view decorator for a site with no mail server."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ View = Callable[..., HttpResponse]
 
 
 class NoServerBackend(BaseEmailBackend):
-    """Logs nothing of a message, since its link may open an account."""
+    """Drops messages without logging them, since their links may give access to an account."""
 
     def send_messages(self, email_messages: Sequence[EmailMessage]) -> int:
         if email_messages:

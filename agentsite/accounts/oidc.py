@@ -18,7 +18,7 @@ def _needs_provider(view: View) -> View:
     def guarded(request: HttpRequest, provider_id: str) -> HttpResponse:
         try:
             return view(request, provider_id)
-        except OSError as error:  # which the errors of `requests` are
+        except OSError as error:  # the base class of `requests` errors
             logger.error("Cannot reach the sign-in provider (AGENTSITE_OIDC_ISSUER): %s", error)
             return render(request, "accounts/provider_unreachable.html", status=502)
 

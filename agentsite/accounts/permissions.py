@@ -9,7 +9,7 @@ from agentsite.accounts.roles import Visitor, is_administrator
 
 
 class AdministratorsOnly:
-    """Goes before `ModelAdmin` or an inline class. Model permissions given to others count for nothing."""
+    """A mixin for `ModelAdmin` and inline classes. Model permissions granted to others are ignored."""
 
     def has_module_permission(self, request: HttpRequest) -> bool:
         return visitor_is(request, is_administrator)
@@ -28,7 +28,7 @@ class AdministratorsOnly:
 
 
 def visitor_is(request: HttpRequest, check: Callable[[Visitor], bool]) -> bool:
-    """Checked once a request, since one admin page asks many times."""
+    """Cached per request, since one admin page checks many times."""
     answers: dict[object, bool] = vars(request).setdefault("_roles", {})
     if check not in answers:
         answers[check] = check(request.user)

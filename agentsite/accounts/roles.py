@@ -1,6 +1,6 @@
 """Roles are Django groups. Staff may read, operators may also decide and control, administrators configure.
 
-Each check asks the database, so a role that is taken away is gone at once, even on an open websocket.
+Each check queries the database, so revoking a role takes effect at once, even on an open websocket.
 """
 
 from typing import Any
@@ -23,15 +23,15 @@ class Role(TextChoices):
 
 
 def is_staff_member(user: Visitor) -> bool:
-    return _holds(user, Role.STAFF)
+    return _has_role(user, Role.STAFF)
 
 
 def is_operator(user: Visitor) -> bool:
-    return _holds(user, Role.OPERATORS)
+    return _has_role(user, Role.OPERATORS)
 
 
 def is_administrator(user: Visitor) -> bool:
-    return _holds(user, Role.ADMINISTRATORS)
+    return _has_role(user, Role.ADMINISTRATORS)
 
 
 def users_with(role: Role) -> QuerySet[User]:
@@ -43,7 +43,7 @@ def grant(user: User, role: Role) -> None:
     user.groups.add(Group.objects.get_or_create(name=role.value)[0])
 
 
-def _holds(user: Visitor, role: Role) -> bool:
+def _has_role(user: Visitor, role: Role) -> bool:
     return user.is_active and users_with(role).filter(pk=user.pk or 0).exists()
 
 
@@ -57,10 +57,10 @@ def create_groups(using: str, **kwargs: Any) -> None:
         Group.objects.using(using).get_or_create(name=name)
 
 
-# The admin site lets in whoever has `is_staff`, so that flag follows the roles.
+# The admin site admits anyone with `is_staff`, so that flag is synchronized with the roles.
 
 
-def _align_staff_flags(users: QuerySet[User]) -> None:
+def _sync_staff_flags(users: QuerySet[User]) -> None:
     users.filter(_at_least(Role.STAFF), is_staff=False).update(is_staff=True)
     users.filter(~_at_least(Role.STAFF), is_staff=True).update(is_staff=False)
 
@@ -68,13 +68,13 @@ def _align_staff_flags(users: QuerySet[User]) -> None:
 @receiver(post_save, sender=User)
 def _user_changed(instance: User, update_fields: frozenset[str] | None = None, **kwargs: Any) -> None:
     if update_fields is None or update_fields & {"is_staff", "is_superuser"}:
-        _align_staff_flags(User.objects.filter(pk=instance.pk))
+        _sync_staff_flags(User.objects.filter(pk=instance.pk))
         instance.refresh_from_db(fields=["is_staff"])
 
 
 @receiver([post_save, post_delete], sender=Group)
 def _group_changed(**kwargs: Any) -> None:
-    _align_staff_flags(User.objects.all())
+    _sync_staff_flags(User.objects.all())
 
 
 @receiver(m2m_changed, sender=User.groups.through)

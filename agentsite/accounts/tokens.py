@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from agentsite.accounts.hashing import digest
 from agentsite.accounts.models import ApiToken
 
-PREFIX = "ags_"  # lets people and secret scanners tell what they have found
+PREFIX = "ags_"  # lets people and secret scanners recognize a token
 MAX_TOKENS_PER_USER = 200
 
 # Plain SQL, because every API request runs it.

@@ -46,7 +46,7 @@ class BuiltInModel(Model):
 
     async def generate(self, request: ModelRequest) -> AsyncGenerator[ModelOutput, None]:
         process = self.start()
-        await asyncio.wrap_future(process.settled)
+        await asyncio.wrap_future(process.startup)
         if (status := process.status).stage == "failed":
             raise ModelError(status.failure)
         async with aclosing(_client(status.address, process.key).generate(request)) as outputs:
@@ -54,7 +54,7 @@ class BuiltInModel(Model):
                 yield output
 
     def _warm_up(self) -> None:
-        """The server reads the first example's prompt, and keeps it, before anyone waits for that."""
+        """Prefill the server's prompt cache with the first example's prompt, to speed up the first reply."""
         if not (self.process and (example := next(iter(from_code.examples().values()), None))):
             return
         client = _client(self.process.status.address, self.process.key)

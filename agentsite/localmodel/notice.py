@@ -8,7 +8,7 @@ from agentsite.accounts.roles import Visitor, is_administrator
 from agentsite.catalog import providers
 from agentsite.localmodel import service
 
-POLL_SECONDS = {"ready": 0, "failed": 10}  # a failure ends when a message makes it try again
+POLL_SECONDS = {"ready": 0, "failed": 10}  # after a failure, the next message retries
 
 
 def render_notice(user: Visitor | None) -> str:

@@ -1,4 +1,4 @@
-"""Starts the model's process, and follows its reports."""
+"""Starts the model's process, and reads its status reports."""
 
 import json
 import logging
@@ -29,7 +29,7 @@ class Status:
     cause: str = ""  # once failed
 
     @property
-    def is_settled(self) -> bool:
+    def is_ready_or_failed(self) -> bool:
         return self.stage in ("ready", "failed")
 
     @property
@@ -38,19 +38,19 @@ class Status:
 
 
 class ModelProcess:
-    """One attempt to serve the model. The process ends when its input closes, so it never outlives ours."""
+    """One attempt to serve the model. The child exits when its stdin closes, so it cannot be orphaned."""
 
     def __init__(self, source: str, folder: Path, on_ready: Callable[[], object] = lambda: None) -> None:
         self.key = secrets.token_urlsafe()
         self.status = Status("starting")
-        self.settled: Future[None] = Future()  # ready or failed
-        self.settled.set_running_or_notify_cancel()  # so that a turn which stops waiting cannot cancel it
+        self.startup: Future[None] = Future()  # done once it is ready or has failed
+        self.startup.set_running_or_notify_cancel()  # so that a turn which stops waiting cannot cancel it
         self._on_ready = on_ready
         self._stopping = False
         self._log = folder / "server.log"
         self._process: subprocess.Popen[bytes] | None = None
-        orders = {"source": source, "folder": str(folder), "key": self.key, "context_window": CONTEXT_WINDOW}
-        self._thread = threading.Thread(target=self._run, args=[orders], name="built-in model", daemon=True)
+        config = {"source": source, "folder": str(folder), "key": self.key, "context_window": CONTEXT_WINDOW}
+        self._thread = threading.Thread(target=self._run, args=[config], name="built-in model", daemon=True)
         self._thread.start()
 
     def stop(self) -> None:
@@ -59,13 +59,13 @@ class ModelProcess:
             self._process.kill()
         self._thread.join()
 
-    def _run(self, orders: dict[str, object]) -> None:
+    def _run(self, config: dict[str, object]) -> None:
         try:
             self._log.parent.mkdir(exist_ok=True)
             with self._log.open("wb") as log, self._launch(log.fileno()) as process:
                 self._process = process
                 if not self._stopping:
-                    self._follow(process, orders)
+                    self._read_reports(process, config)
             cause = (
                 f"Its process ended with status {process.returncode}. See {self._log.name} in the data folder"
             )
@@ -75,7 +75,7 @@ class ModelProcess:
             self._update(Status("failed", cause=cause))
 
     def _launch(self, log: int) -> subprocess.Popen[bytes]:
-        # The import path is ours, wherever we were started from. In a session of its own, it gets no Ctrl-C.
+        # The child inherits our import path, and runs in its own session so that Ctrl-C misses it.
         program = f"import sys; sys.path[:] = {sys.path!r}; from {__package__}.child.main import main; main()"
         return subprocess.Popen(
             [sys.executable, "-c", program],
@@ -85,10 +85,10 @@ class ModelProcess:
             start_new_session=True,
         )
 
-    def _follow(self, process: subprocess.Popen[bytes], orders: dict[str, object]) -> None:
+    def _read_reports(self, process: subprocess.Popen[bytes], config: dict[str, object]) -> None:
         assert process.stdin and process.stdout
         with suppress(BrokenPipeError):
-            process.stdin.write(json.dumps(orders).encode() + b"\n")  # not an argument: it holds the key
+            process.stdin.write(json.dumps(config).encode() + b"\n")  # not an argument: it holds the key
             process.stdin.flush()
         for line in process.stdout:
             self._update(Status(**json.loads(line)))
@@ -97,18 +97,18 @@ class ModelProcess:
 
     def _update(self, status: Status) -> None:
         before, self.status = self.status, status
-        is_news = (
+        changed = (
             status.stage != before.stage or status.percent // LOGGED_STEP != before.percent // LOGGED_STEP
         )
-        if is_news and not self._stopping:
-            _announce(status)
-        if status.is_settled and not self.settled.done():
-            self.settled.set_result(None)
+        if changed and not self._stopping:
+            _log_status(status)
+        if status.is_ready_or_failed and not self.startup.done():
+            self.startup.set_result(None)
         if status.stage == "ready":
             threading.Thread(target=self._on_ready, name="built-in model warm-up", daemon=True).start()
 
 
-def _announce(status: Status) -> None:
+def _log_status(status: Status) -> None:
     if status.stage == "failed":
         logger.error("%s", status.failure)
     elif status.stage in ("downloading", "converting"):

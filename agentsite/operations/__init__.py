@@ -1,1 +1,1 @@
-"""What those who run a site need: metrics, traces, retention and backups."""
+"""Site operations: metrics, traces, retention and backups."""

@@ -63,18 +63,18 @@ def restore(source: Path) -> restored.Marked:
 
 
 def _restore_files(archive: ZipFile) -> None:
-    kept = set(archive.namelist())
+    archived = set(archive.namelist())
     for name in _artifact_files():
         if default_storage.exists(name):
-            if name not in kept or default_storage.size(name) == archive.getinfo(name).file_size:
+            if name not in archived or default_storage.size(name) == archive.getinfo(name).file_size:
                 continue
             default_storage.delete(name)  # a failed restore left part of it
-        if name in kept:
+        if name in archived:
             with archive.open(name) as file:
                 default_storage.save(name, File(file))
         else:  # it was deleted while the backup was made
             rows.Artifact.objects.filter(file=name).delete()
-    if KEY in kept:
+    if KEY in archived:
         archive.extract(KEY, settings.AGENTSITE_DATA_DIR)
 
 
@@ -88,16 +88,16 @@ def _drop_tables() -> None:
 def _open(source: Path) -> ZipFile:
     try:
         with ZipFile(source) as archive:
-            about, damaged = json.loads(archive.read("backup.json")), archive.testzip()
+            manifest, damaged = json.loads(archive.read("backup.json")), archive.testzip()
     except (BadZipFile, KeyError, ValueError):
         raise CommandError(f"{source} is not a whole agentsite backup.") from None
     if damaged:
         raise CommandError(f"{source} is damaged at {damaged}.")
-    if about["format"] > FORMAT:
+    if manifest["format"] > FORMAT:
         raise CommandError(f"{source} was made by a newer agentsite.")
-    if about["database"] != connection.vendor:
+    if manifest["database"] != connection.vendor:
         raise CommandError(
-            f"{source} holds a {about['database']} database; this site uses {connection.vendor}."
+            f"{source} holds a {manifest['database']} database; this site uses {connection.vendor}."
         )
     return ZipFile(source)
 

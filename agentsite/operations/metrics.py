@@ -46,9 +46,11 @@ class _Site(Collector):
 
 def _work() -> Iterator[GaugeMetricFamily]:
     now = timezone.now()
-    held = Q(lease_until__gt=now)
+    leased = Q(lease_until__gt=now)
     due = rows.Session.objects.filter(wake_at__lte=now).aggregate(
-        running=Count("pk", filter=held), queued=Count("pk", filter=~held), since=Min("wake_at", filter=~held)
+        running=Count("pk", filter=leased),
+        queued=Count("pk", filter=~leased),
+        since=Min("wake_at", filter=~leased),
     )
     waited = (now - (due["since"] or now)).total_seconds()
     yield _gauge("workers", "Live workers.", [[Worker.objects.live().count()]])
@@ -89,7 +91,7 @@ def _recent_usage() -> Iterator[GaugeMetricFamily]:
 
 
 def _gauge(name: str, meaning: str, samples: Iterable[Sequence[Any]], *labels: str) -> GaugeMetricFamily:
-    """Each sample is its labels' values, and then its own."""
+    """Each sample is its label values followed by its value."""
     gauge = GaugeMetricFamily(f"agentsite_{name}", meaning, labels=labels)
     for *values, value in samples:
         gauge.add_metric(values, value)

@@ -1,4 +1,4 @@
-"""Makes a restored database safe to run: whatever was about to happen in it may have happened since."""
+"""Makes a restored database safe to run: work that is pending in it may have run since the backup."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -50,7 +50,7 @@ def mark() -> Marked:
 
 
 def _mark_messages(session: rows.Session) -> None:
-    """Items cannot be changed, so all are added again, which keeps their order."""
+    """Flag queued messages as restored. Items are immutable, so all are re-added, in order."""
     items = inbox.read(session.pk)
     inbox.remove(session.pk, [item.id for item in items])
     for item in items:
@@ -58,16 +58,16 @@ def _mark_messages(session: rows.Session) -> None:
 
 
 def _mark_turn(session: rows.Session) -> int:
-    """Make the turn's open calls unknown, in place of what they waited for. Returns how many."""
+    """Mark the turn's open calls as unknown, and withdraw their other requests. Returns how many."""
     checkpoint = steps.checkpoint_of(session)
     denied = set(session.approvals.filter(status=Status.DENIED).values_list("call_id", flat=True))
-    suspects = {
+    unknown_calls = {
         call.id: replace(call, status="unknown", settlement=None)
         for call in calls.open_calls(session.pk)
         if _could_run(call) and call.id not in denied
     }
-    _forget_retries(session, suspects)
-    pending = session.approvals.filter(call_id__in=suspects, status=Status.PENDING)
+    _revoke_retries(session, unknown_calls)
+    pending = session.approvals.filter(call_id__in=unknown_calls, status=Status.PENDING)
     outdated = pending.exclude(kind=Kind.UNKNOWN_OUTCOME)
     withdrawn = list(outdated.values_list("pk", flat=True))
     outdated.update(
@@ -80,24 +80,24 @@ def _mark_turn(session: rows.Session) -> int:
     checkpoint = replace(checkpoint.next_revision(), restored=True)  # for its later calls
     for interrupt_id in withdrawn:
         del checkpoint.interrupts[interrupt_id]
-    if suspects and checkpoint.status == "waiting":
+    if unknown_calls and checkpoint.status == "waiting":
         # A worker resumes it, and it then waits for the settlements.
         checkpoint.status, session.wake_at = "paused", session.now
     closed: dict[str, Closure] = dict.fromkeys(withdrawn, "withdrawn")
-    step = Step(checkpoint=checkpoint, calls=list(suspects.values()), closed=closed)
+    step = Step(checkpoint=checkpoint, calls=list(unknown_calls.values()), closed=closed)
     with sql.Batch() as batch:
         steps.write(session, step, log.FREE, batch)
-    _explain(session, suspects)
-    return len(suspects)
+    _explain(session, unknown_calls)
+    return len(unknown_calls)
 
 
 def _could_run(call: ToolCall) -> bool:
-    """Until the gate has seen a call, its `effect` is "write", so a read may be counted too."""
+    """A call's `effect` is "write" until its tool is looked up, so a read may be counted too."""
     settled = call.settlement is not None and call.settlement.verdict != "retry"
     return not (call.done or settled or call.status == "detached" or call.effect == "read")
 
 
-def _forget_retries(session: rows.Session, call_ids: Collection[str]) -> None:
+def _revoke_retries(session: rows.Session, call_ids: Collection[str]) -> None:
     """A retry that an operator allowed before the backup may have been made since."""
     session.calls.filter(call_id__in=call_ids).update(settlement=None)
     replies = (item for item in inbox.read(session.pk) if isinstance(item, Reply))

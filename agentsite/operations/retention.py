@@ -1,4 +1,4 @@
-"""Deletes sessions that nobody has used for a while, but none that anything still waits on."""
+"""Deletes old sessions, except those with unfinished work."""
 
 from datetime import datetime
 
@@ -18,12 +18,12 @@ def expired(before: datetime, app_name: str | None = None) -> QuerySet[rows.Sess
 
 
 def delete(candidates: QuerySet[rows.Session]) -> int:
-    """One transaction a session, so that the site goes on meanwhile. Returns how many went."""
-    return sum(_delete_if_still(candidates, pk) for pk in list(candidates.values_list("pk", flat=True)))
+    """Returns how many were deleted. One transaction per session, so that the site is not blocked."""
+    return sum(_delete_if_expired(candidates, pk) for pk in list(candidates.values_list("pk", flat=True)))
 
 
 @transaction.atomic
-def _delete_if_still(candidates: QuerySet[rows.Session], pk: int) -> bool:
+def _delete_if_expired(candidates: QuerySet[rows.Session], pk: int) -> bool:
     session = rows.Session.objects.select_for_update().filter(pk=pk).first()
     if session is None or not candidates.filter(pk=pk).exists():
         return False

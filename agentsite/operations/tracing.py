@@ -1,6 +1,6 @@
 """OpenTelemetry spans by the GenAI conventions, made from committed steps. They hold no message or argument.
 
-A trace's ids come from its turn's, so a turn is one trace however many workers and waits it takes.
+Trace ids are derived from the turn's id, so a turn is one trace however many workers and waits it takes.
 """
 
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ from runtime.stores.sessions import Step
 
 
 class _Ids(RandomIdGenerator):
-    """A turn's own span is made last, with the ids that its children have already named."""
+    """A turn's span is created last, so it must get the ids that its child spans already refer to."""
 
     chosen: trace.SpanContext | None = None
 

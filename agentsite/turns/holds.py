@@ -1,4 +1,4 @@
-"""Why a session may not run. Each reason is read from the database, so none can be missed or left behind."""
+"""Why a session may not run. Each reason is read from the database, so none can be missed or go stale."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""The event loop that all turns of this process share. Daphne has another, so a turn cannot hold up a page.
+"""The event loop that all turns of this process share. Daphne has another, so a turn cannot delay a page.
 
 A serving process runs it on the main thread, where the watchdog can interrupt code that blocks it.
 Any other process starts a thread for it on first use.
@@ -45,12 +45,12 @@ def get() -> asyncio.AbstractEventLoop:
 
 
 def call(function: Callable[..., object], *args: Any) -> None:
-    """From any thread, and in order."""
+    """Schedule a call on the loop, from any thread. Calls run in order."""
     get().call_soon_threadsafe(function, *args, context=contextvars.Context())
 
 
 def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
-    """From any thread that is not running an event loop."""
+    """Run a coroutine on the loop and return its result. For a thread that is not running an event loop."""
     loop = get()
     outcome = contextvars.Context().run(asyncio.run_coroutine_threadsafe, coroutine, loop)
     if _on_main_thread and threading.current_thread() is threading.main_thread():
@@ -75,7 +75,7 @@ def _reap(task: asyncio.Task[Any]) -> None:
 
 
 class _DefaultExecutor(ThreadPoolExecutor):
-    """For `asyncio.to_thread`. Tools share it with DNS lookups, and a few hung ones would fill asyncio's."""
+    """For `asyncio.to_thread`. Tools share it with DNS lookups, so hung tools could fill the stock pool."""
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         return super().submit(database.as_tool, partial(fn, *args, **kwargs))
@@ -89,12 +89,12 @@ def _new_loop() -> asyncio.AbstractEventLoop:
 
 
 def _run_until(loop: asyncio.AbstractEventLoop, outcome: Future[Any]) -> None:
-    """asyncio stops a loop when any of its tasks exits. Only that task should end, so start it again."""
+    """SystemExit in any task stops an asyncio loop. Only that task should end, so restart the loop."""
     while not outcome.done():
         try:
             loop.run_forever()
         except watchdog.LoopBlocked:
             pass  # already logged
         except (SystemExit, KeyboardInterrupt) as error:
-            culprit = watchdog.describe_source(error)
-            logger.error("%s tried to exit the process. Only its task has ended.", culprit, exc_info=error)
+            source = watchdog.describe_source(error)
+            logger.error("%s tried to exit the process. Only its task has ended.", source, exc_info=error)

@@ -17,7 +17,7 @@ class WorkerQuerySet(models.QuerySet["Worker"]):
 
 
 class Worker(models.Model):
-    """A worker's heartbeat. Its jobs start over when that ends; its turns go by their leases."""
+    """A worker's heartbeat. When it stops, the worker's jobs restart. Its turns wait for their leases."""
 
     name = models.CharField(_("name"), primary_key=True, max_length=100)
     started_at = models.DateTimeField(_("started"), db_default=Now())
@@ -47,7 +47,7 @@ class RerunQuerySet(models.QuerySet["Rerun"]):
 
 
 class Rerun(Job):
-    """A request to run a session again from its record and, once a worker has, the comparison."""
+    """A request to run a session again from its record, and the resulting comparison."""
 
     class Status(models.TextChoices):
         QUEUED = "queued", _("Queued")
@@ -62,7 +62,7 @@ class Rerun(Job):
     created_at = models.DateTimeField(db_default=Now())
 
     model = models.ForeignKey("catalog.LanguageModel", models.SET_NULL, null=True, related_name="+")
-    model_name = models.TextField(blank=True)  # as it was, for when the row is gone
+    model_name = models.TextField(blank=True)  # a copy, in case the model is deleted
     agent = models.CharField(max_length=64, blank=True)  # the one that gets `instruction`
     instruction = models.TextField(blank=True)
     ignore_wording = models.BooleanField(default=False)

@@ -1,4 +1,4 @@
-"""How an action makes its change known: in the database first, and then by notifications that may be lost."""
+"""Publishes an action's change: first to the database, then by notifications that may be lost."""
 
 import logging
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 
 def save(session: rows.Session, *fields: str) -> None:
-    """Save a change to a locked session that its followers should see."""
+    """Save a change to a locked session that its subscribers should see."""
     session.version += 1
     session.save(update_fields=["version", *fields])
     changed = {"type": "changed", "version": session.version}
@@ -34,10 +34,10 @@ def wake(session: rows.Session, *fields: str) -> None:
 
 
 @contextmanager
-def reconsidering(sessions: QuerySet[rows.Session]) -> Iterator[None]:
-    """A transaction that puts a hold on many sessions, or lifts one. Sweeps and renewals pass it on."""
+def changing_holds(sessions: QuerySet[rows.Session]) -> Iterator[None]:
+    """A transaction that puts a hold on many sessions, or lifts one. Workers see it at a sweep or renewal."""
     with transaction.atomic():
-        _wake_all(sessions)  # first, since steps too lock their session before a budget
+        _wake_all(sessions)  # first: the lock order is session, then budget, as in a step
         yield
         # Again, for a session that got work meanwhile and read the old hold.
         transaction.on_commit(partial(_wake_all, sessions))

@@ -1,6 +1,6 @@
-"""Keeps an app's code from blocking the event loop that all turns share.
+"""Prevents an app's code from blocking the event loop that all turns share.
 
-The loop keeps postponing a timer signal. When the loop is late the signal arrives, and its handler samples
+The loop resets a timer on each tick. When the loop is late SIGALRM arrives, and its handler samples
 what is running. Code that has held the loop for half a lease gets `LoopBlocked`, raised at the line where it
 is; other turns lose nothing but that time. If the exception does not free the loop, the process restarts.
 """
@@ -46,7 +46,7 @@ _LIBRARIES = (
 
 
 class LoopBlocked(SystemExit):
-    """Not an `Exception`, so that `except Exception` can neither retry the blocked call nor excuse it."""
+    """Not an `Exception`, so that `except Exception` can neither retry the blocked call nor swallow it."""
 
 
 @dataclass(eq=False, slots=True)
@@ -122,8 +122,8 @@ class _Watchdog:
         self._loop = loop
         self._limit_ticks = round(limit_seconds() / TICK_SECONDS)
         self._samples: deque[tuple[float, _Owner, CodeType]] = deque()
-        self._offenders: dict[CodeType, float] = {}  # and when each is forgiven
-        self._incorrigible = False
+        self._recent_blockers: dict[CodeType, float] = {}  # with the time at which each entry expires
+        self._ignores_interrupts = False
         self._stopping = threading.Event()
         self._next_beat: asyncio.Handle = loop.call_soon(self._beat)
         threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
@@ -140,7 +140,7 @@ class _Watchdog:
         self._next_beat = self._loop.call_later(TICK_SECONDS, self._beat)
 
     def _sample(self, _signal: int, frame: FrameType | None) -> None:
-        """It counts samples and not seconds, so a process that was suspended blames nobody."""
+        """It counts samples and not seconds, so time spent suspended is not counted as blocking."""
         if (owner := _owner.get()) is None or frame is None:
             return
         now, function = time.monotonic(), _app_frame(frame).f_code
@@ -149,8 +149,8 @@ class _Watchdog:
             self._samples.popleft()
         sampled = [code for _, whose, code in self._samples if whose is owner]
         if len(sampled) >= self._limit_ticks:
-            self._offenders[function] = now + RECENT_SECONDS
-        elif now > self._offenders.get(function, 0) or sampled.count(function) < REPEAT_TICKS:
+            self._recent_blockers[function] = now + RECENT_SECONDS
+        elif now > self._recent_blockers.get(function, 0) or sampled.count(function) < REPEAT_TICKS:
             return
         self._samples = deque(sample for sample in self._samples if sample[1] is not owner)
         self._interrupt(frame, len(sampled) * TICK_SECONDS)
@@ -160,7 +160,7 @@ class _Watchdog:
         if task and (origin := _origins.get(task)):
             origin.interruptions += 1
             if origin.interruptions >= MAX_INTERRUPTIONS:
-                self._incorrigible = True
+                self._ignores_interrupts = True
                 self._stopping.wait()  # stay here, for the watchdog's thread to report and restart
         message = f"{_describe(task, frame)} blocked the event loop and was interrupted."
         advice = "Await in async code, or move the blocking call to a plain `def` tool."
@@ -169,18 +169,18 @@ class _Watchdog:
         raise LoopBlocked(message) from TimeoutError(f"Other turns waited for {seconds:.1f} seconds.")
 
     def _watch(self) -> None:
-        """On its own thread: notice one step that stays on the loop although it was interrupted."""
+        """On its own thread: detect a callback that still blocks the loop after being interrupted."""
         step, ticks = None, 0
         while not self._stopping.wait(TICK_SECONDS):
             task = asyncio.current_task(self._loop)
             ticks = ticks + 1 if step == (self.beat_at, task) else 0
             step = (self.beat_at, task)
-            if ticks >= 2 * self._limit_ticks or self._incorrigible:
+            if ticks >= 2 * self._limit_ticks or self._ignores_interrupts:
                 _restart(task)
 
 
 def _restart(task: asyncio.Task[Any] | None) -> NoReturn:
-    """Replace this process with a new one, under the same id, so that it needs no supervisor."""
+    """Replace this process with a new one, under the same pid, so that it needs no supervisor."""
     frame = sys._current_frames()[threading.main_thread().ident or 0]  # noqa: SLF001  # documented, despite its name
     logger.critical(
         "%s blocks the event loop and cannot be interrupted. The process restarts.\n%s",
@@ -188,8 +188,8 @@ def _restart(task: asyncio.Task[Any] | None) -> NoReturn:
         _format_stack(frame),
     )
     origin = _origins.get(task) if task else None
-    culprit = {"session_id": origin and origin.owner.session_id}
-    release = threading.Thread(target=lifecycle.worker_stuck.send_robust, args=[None], kwargs=culprit)
+    blocker = {"session_id": origin and origin.owner.session_id}
+    release = threading.Thread(target=lifecycle.worker_stuck.send_robust, args=[None], kwargs=blocker)
     release.start()
     release.join(RELEASE_SECONDS)
     if lifecycle.stop_requested.is_set():
@@ -224,7 +224,7 @@ def _format_stack(innermost: FrameType) -> str:
 
 
 def _frames(frame: FrameType | None) -> Iterator[FrameType]:
-    """Outwards, as far as the event loop."""
+    """From the innermost frame out to the event loop."""
     while frame and frame.f_globals.get("__name__") != "asyncio.events":
         yield frame
         frame = frame.f_back

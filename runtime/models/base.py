@@ -64,7 +64,7 @@ class Message:
 
     @cached_property
     def encodings(self) -> dict[Hashable, Any]:
-        """Room for an adapter to keep this message's wire form, under a key of its choice."""
+        """An adapter's cache of this message's wire form, under a key of its choice."""
         return {}
 
     def _plain(self) -> str:
@@ -124,7 +124,7 @@ class Piece:
 
 @dataclass(frozen=True, slots=True)
 class Restart:
-    """The reply begins again: forget the pieces so far."""
+    """The reply begins again: discard the pieces so far."""
 
 
 @dataclass(slots=True)

@@ -36,18 +36,18 @@ class Attachments(Plugin):
         return (read_attachment,)
 
     async def on_user_message(self, ctx: Context, message: Event) -> None:
-        """In place, so that later plugins get their turn."""
+        """Edits the message in place, since returning it would skip later plugins."""
         files = {index: part for index, part in enumerate(message.content) if _may_have_text(part)}
         for index, file in files.items():
             with suppress(ArtifactNotFound, ToolError):  # the model still gets its name
                 text = await text_or_companion(ctx, file.name, file.version)
-                excerpt = first_tokens(text, _room(ctx) // len(files))
+                excerpt = first_tokens(text, _excerpt_budget(ctx) // len(files))
                 if len(excerpt) < len(text):
                     excerpt += MORE(ctx.language, start=0, end=len(excerpt), size=len(text))
                 message.content[index] = replace(file, excerpt=excerpt)
 
     async def before_model(self, ctx: Context, request: ModelRequest) -> None:
-        """A model is offered the tool only where it has a use for it, and no other."""
+        """Offer the tool only if text is attached and the model does not have `read_artifact`."""
         if not _has_text_attached(ctx) or any(tool.name == read_artifact.name for tool in request.tools):
             request.tools = [tool for tool in request.tools if tool.name != read_attachment.name]
 
@@ -56,7 +56,7 @@ def _may_have_text(part: object) -> TypeGuard[File]:
     return isinstance(part, File) and part.data is None and not part.mime_type.startswith("image/")
 
 
-def _room(ctx: Context) -> int:
+def _excerpt_budget(ctx: Context) -> int:
     with suppress(ConfigError):  # a root agent need not have a model
         if window := ctx.model.context_window:
             return min(EXCERPT_TOKENS, window // EXCERPTS_PER_WINDOW)

@@ -1,4 +1,4 @@
-"""Plugins, and the twelve hooks through which they watch and steer a turn."""
+"""Plugins, and the twelve hooks through which they observe and change a turn."""
 
 import asyncio
 import inspect
@@ -20,7 +20,7 @@ HOOKS = (
 )
 
 
-#: A resume does not repeat a hook in step with the agent's code, so what a hook does is not recorded.
+#: True inside a hook. A resume does not replay hooks in order, so their operations are not recorded.
 in_hook = ContextVar("in_hook", default=False)
 
 

@@ -48,7 +48,7 @@ MORE_MATCHES = Phrase(
 
 Needle = Annotated[str, Field(min_length=1)]
 
-# Parallel agents may edit one file at once, and both edits must last. An unused lock is dropped.
+# Parallel agents may edit one file at once, and neither edit may be lost. An unused lock is dropped.
 _editing: WeakValueDictionary[tuple[str, str, str], asyncio.Lock] = WeakValueDictionary()
 
 

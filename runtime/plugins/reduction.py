@@ -1,4 +1,4 @@
-"""Keeps tool results from crowding the conversation out of a model's window."""
+"""Limits how much of a model's context window tool results take up."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -16,7 +16,7 @@ from runtime.tools.artifacts import PAGE_TOKENS, page_tokens, read_artifact, sav
 from runtime.tools.base import Tool
 
 OLD_RESULT_TOKENS = 32_000  # when the window is unknown
-MARKER_TOKENS = 25  # at most what is left of a result that gave way
+MARKER_TOKENS = 25  # upper bound for the marker that replaces an omitted result
 
 POINTER = Phrase(
     en="\n[The whole result, {size} characters, is the file {name}. Use read_artifact or grep_artifacts.]",
@@ -25,7 +25,7 @@ POINTER = Phrase(
 
 
 class Reduction(Plugin):
-    """A huge result becomes an artifact, and old results give way as the window fills.
+    """A huge result becomes an artifact, and old results are omitted as the window fills.
 
     A result is huge above `max_result_tokens` or an eighth of the window. Old results may take up
     `max_old_tokens` together, by default a third of the window. Tools named in `keep_whole` are never cut.
@@ -62,13 +62,13 @@ class Reduction(Plugin):
         return head_and_tail(text, room // 2, ctx.language) + POINTER(ctx.language, size=len(text), name=name)
 
     async def before_model(self, ctx: Context, request: ModelRequest) -> None:
-        """Only sets a budget. The runtime meets it oldest result first, and records it with the call."""
+        """Only sets a budget. The runtime omits the oldest results to fit, and records the budget."""
         window = ctx.model.context_window
         allowed = self.max_old_tokens or (window // 3 if window else OLD_RESULT_TOKENS)
-        old = sum(_spare_tokens(message) for message in request.messages[:-1] if message.role == "tool")
+        old = sum(_omittable_tokens(message) for message in request.messages[:-1] if message.role == "tool")
         if old <= allowed:
             return
-        # Room is made in large steps, so that between them the start of the prompt stays cacheable.
+        # The budget drops in large steps, so that between them the start of the prompt stays cacheable.
         step = max(allowed // 2, 1)
         budget = count_tokens(request.messages) - ((old - allowed) // step + 1) * step
         # A result longer than half the budget would be cut, and the latest has not been read yet.
@@ -76,6 +76,6 @@ class Reduction(Plugin):
         request.token_budget = min(budget, request.token_budget or budget)
 
 
-def _spare_tokens(message: Message) -> int:
+def _omittable_tokens(message: Message) -> int:
     texts = (part.text for part in message.parts if isinstance(part, FunctionResponse))
     return sum(estimate_tokens(text) - MARKER_TOKENS for text in texts if len(text) > SHORT_RESULT)

@@ -48,7 +48,7 @@ class _Skill:
     folder: Path
 
     def files(self) -> list[str]:
-        """What it bundles, without hidden files and links that lead out of its folder."""
+        """The skill's files, except hidden files and links that lead out of its folder."""
         inside = (
             p for p in self.folder.rglob("*") if p.is_file() and p.resolve().is_relative_to(self.folder)
         )
@@ -57,7 +57,7 @@ class _Skill:
 
 
 class Skills(Plugin):
-    """Each folder is a skill, or holds skills: folders with a SKILL.md. They are checked here and now."""
+    """Each folder is a skill, or holds skills: folders with a SKILL.md. They are validated at once."""
 
     def __init__(self, *folders: str | os.PathLike[str]) -> None:
         if not folders:

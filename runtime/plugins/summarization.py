@@ -1,4 +1,4 @@
-"""A summary event stands in for a session's old turns. The log keeps them."""
+"""Replaces a session's old turns with a summary in the model's history. The log is unchanged."""
 
 from collections.abc import Iterator, Sequence
 
@@ -53,7 +53,7 @@ class Summarization(Plugin):
             return
         events = [e for e in visible_events(ctx.session.events, view) if not e.actions.summarizes_through]
         start = _first_kept(events, ctx, limit // 4 if self.keep_tokens is None else self.keep_tokens)
-        # The request is split, not rebuilt, so that what other plugins did to its messages holds.
+        # The request is split, not rebuilt, to preserve other plugins' changes to its messages.
         split = len(request.messages) - len(build_history(events[start:], view, language, ctx.session.memo))
         if not start or split <= 0 or count_tokens(request.messages[:split]) < limit // 4:
             return
@@ -69,8 +69,8 @@ class Summarization(Plugin):
     async def _summarize(self, ctx: Context, messages: Sequence[Message], *, words: int) -> tuple[str, Usage]:
         """No text if the model fails. The turn then goes on, with its history cut to fit the window."""
         model, summary, usage = self.model or ctx.model, "", Usage()
-        room = (model.context_window or DEFAULT_WINDOW) * 3 // 5
-        for passage in _passages(messages, room, ctx.language):
+        budget = (model.context_window or DEFAULT_WINDOW) * 3 // 5
+        for passage in _passages(messages, budget, ctx.language):
             earlier = EARLIER(ctx.language, text=summary) if summary else ""
             asked = ModelRequest(
                 instruction=SUMMARIZE(ctx.language, words=words),
@@ -105,12 +105,12 @@ def _first_kept(events: Sequence[Event], ctx: Context, keep_tokens: int) -> int:
     return kept
 
 
-def _passages(messages: Sequence[Message], room: int, language: str) -> list[str]:
+def _passages(messages: Sequence[Message], budget: int, language: str) -> list[str]:
     """The transcript, in pieces that each fit the summarizer's window."""
     passages, size = [""], 0
     for whole in _transcript(messages, language):
-        line = head_and_tail(whole, room, language) + "\n"
-        if size and size + estimate_tokens(line) > room:
+        line = head_and_tail(whole, budget, language) + "\n"
+        if size and size + estimate_tokens(line) > budget:
             passages, size = [*passages, ""], 0
         passages[-1] += line
         size += estimate_tokens(line)

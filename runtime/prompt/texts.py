@@ -1,4 +1,4 @@
-"""What the runtime itself says to a model."""
+"""The built-in texts that the runtime sends to a model."""
 
 from runtime.prompt.language import Phrase
 
@@ -20,7 +20,7 @@ SUMMARY = Phrase(en="Summary of the conversation so far:\n{text}", zh="此前对
 ATTACHED = Phrase(en="\n[Attached file: {name} ({mime_type})]\n", zh="\n[附件：{name}（{mime_type}）]\n")
 CONTINUE = Phrase(en="Continue.", zh="请继续。")
 CUT = Phrase(en="\n[… {count} characters left out …]\n", zh="\n[……此处省略 {count} 个字符……]\n")
-GAVE_WAY = Phrase(en="[Old result left out to save room.]", zh="[为节省空间，已省略较早的结果。]")
+RESULT_OMITTED = Phrase(en="[Old result left out to save room.]", zh="[为节省空间，已省略较早的结果。]")
 
 # Results of calls
 

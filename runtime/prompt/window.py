@@ -15,7 +15,7 @@ def count_tokens(messages: list[Message]) -> int:
 
 
 def fit(messages: list[Message], budget: int | None, language: str) -> list[Message]:
-    """Give up the least that fits: the middle of huge results, old results, old messages, then any text."""
+    """Drop, until it fits: the middle of huge results, old results, old messages, then any text."""
     if budget is None:
         return messages
     for shrink in (_cut_huge_results, _drop_old_results, _drop_old_messages, _cut_everything):
@@ -39,19 +39,19 @@ def _cut_huge_results(messages: list[Message], budget: int, language: str) -> li
 
 
 def _drop_old_results(messages: list[Message], budget: int, language: str) -> list[Message]:
-    def give_way(text: str) -> str:
-        return texts.GAVE_WAY(language) if len(text) > SHORT_RESULT else text
+    def omit(text: str) -> str:
+        return texts.RESULT_OMITTED(language) if len(text) > SHORT_RESULT else text
 
     messages, excess = list(messages), count_tokens(messages) - budget
     for index, message in enumerate(messages[:-1]):
         if excess > 0 and message.role == "tool":
-            messages[index] = _rewritten(message, give_way)
+            messages[index] = _rewritten(message, omit)
             excess -= message.tokens - messages[index].tokens
     return messages
 
 
 def _drop_old_messages(messages: list[Message], budget: int, language: str) -> list[Message]:
-    """Whole exchanges go first, then the rounds after the last user message, except the latest."""
+    """Drop whole exchanges first, then the rounds after the last user message, except the latest."""
     last_user = max((index for index, m in enumerate(messages) if m.role == "user"), default=0)
     excess = count_tokens(messages) - budget
 

@@ -1,4 +1,4 @@
-"""Where files are kept. A name that starts with `user:` is shared by a user's sessions in one app."""
+"""Artifact stores. A name that starts with `user:` is shared by a user's sessions in one app."""
 
 import mimetypes
 from abc import ABC, abstractmethod
@@ -89,7 +89,7 @@ class InMemoryArtifactStore(ArtifactStore):
 
 
 class Artifacts:
-    """One session's artifacts, as `ctx.artifacts`. What is saved is noted in the next event."""
+    """One session's artifacts, as `ctx.artifacts`. Saves are recorded in the next event."""
 
     def __init__(self, store: ArtifactStore | None, key: SessionKey) -> None:
         self._optional_store = store

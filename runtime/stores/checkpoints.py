@@ -1,4 +1,4 @@
-"""Where checkpoints are kept."""
+"""Checkpoint stores."""
 
 from abc import ABC, abstractmethod
 

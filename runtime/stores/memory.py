@@ -31,14 +31,14 @@ class Memory:
 
 
 class MemoryStore(ABC):
-    """A subclass keeps memories. Ranking, by words and with an `embedder` by meaning too, is done here."""
+    """A subclass stores memories. This class ranks them by words and, with an `embedder`, by meaning."""
 
     def __init__(self, embedder: Embedder | None = None) -> None:
         self.embedder = embedder
 
     @abstractmethod
     async def put(self, app_name: str, user_id: str, memories: Sequence[Memory]) -> None:
-        """Keep those whose id is new."""
+        """Store those whose id is new."""
 
     @abstractmethod
     async def list(self, app_name: str, user_id: str) -> Sequence[Memory]:
@@ -51,24 +51,24 @@ class MemoryStore(ABC):
         await self._remember(app_name, user_id, [(USER, text)], session_id)
 
     async def add_session(self, session: Session) -> None:
-        """Remember what was said in a session. Adding it again adds only what is new."""
-        said = [(event.author, event.text) for event in session.events if event.parent_call_id is None]
-        await self._remember(session.key.app_name, session.key.user_id, said, session.id)
+        """Remember the text of a session's messages. Adding it again adds only what is new."""
+        messages = [(event.author, event.text) for event in session.events if event.parent_call_id is None]
+        await self._remember(session.key.app_name, session.key.user_id, messages, session.id)
 
     async def search(self, app_name: str, user_id: str, query: str, *, limit: int = 5) -> Sequence[Memory]:
         """The best matches, best first."""
         memories = await self.list(app_name, user_id)
         if not memories or not query.strip():
             return []
-        meaning = (await self.embedder.embed([query]))[0] if self.embedder else None
-        order = rank(query, [m.text for m in memories], meaning, [m.embedding for m in memories])
+        query_vector = (await self.embedder.embed([query]))[0] if self.embedder else None
+        order = rank(query, [m.text for m in memories], query_vector, [m.embedding for m in memories])
         return [memories[index] for index in order[:limit]]
 
     async def _remember(
-        self, app_name: str, user_id: str, said: Sequence[tuple[str, str]], session_id: str | None
+        self, app_name: str, user_id: str, messages: Sequence[tuple[str, str]], session_id: str | None
     ) -> None:
         known = {memory.id for memory in await self.list(app_name, user_id)}
-        offered = (Memory(clean_text(text).strip(), author, session_id) for author, text in said)
+        offered = (Memory(clean_text(text).strip(), author, session_id) for author, text in messages)
         new = [*{m.id: m for m in offered if m.text and m.id not in known}.values()]
         if new and self.embedder:
             vectors = await self.embedder.embed([memory.text for memory in new])
@@ -84,9 +84,9 @@ class InMemoryMemoryStore(MemoryStore):
         self._memories: dict[tuple[str, str], dict[str, Memory]] = {}
 
     async def put(self, app_name: str, user_id: str, memories: Sequence[Memory]) -> None:
-        kept = self._memories.setdefault((app_name, user_id), {})
+        stored = self._memories.setdefault((app_name, user_id), {})
         for memory in memories:
-            kept.setdefault(memory.id, memory)
+            stored.setdefault(memory.id, memory)
 
     async def list(self, app_name: str, user_id: str) -> Sequence[Memory]:
         return [*self._memories.get((app_name, user_id), {}).values()]

@@ -11,19 +11,19 @@ Vector = Sequence[float]
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"  # kana and Chinese characters
 _RUNS = re.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)")
 
-SATURATION = 1.2
-LENGTH_WEIGHT = 0.75
-FUSION_OFFSET = 60
+BM25_K1 = 1.2
+BM25_B = 0.75
+FUSION_OFFSET = 60  # the k of reciprocal rank fusion
 MIN_SIMILARITY = 0.2
 
 
 def rank(
-    query: str, texts: Sequence[str], meaning: Vector | None, vectors: Sequence[Vector | None]
+    query: str, texts: Sequence[str], query_vector: Vector | None, vectors: Sequence[Vector | None]
 ) -> list[int]:
     """The indexes of the texts that match at all, best first, and the newer first among equals."""
     scorings = [_word_scores(query, texts)]
-    if meaning is not None:
-        similarities = (_cosine(meaning, vector) for vector in vectors)
+    if query_vector is not None:
+        similarities = (_cosine(query_vector, vector) for vector in vectors)
         scorings.append([similarity if similarity >= MIN_SIMILARITY else 0 for similarity in similarities])
     fused: dict[int, float] = {}
     for scores in scorings:
@@ -49,17 +49,15 @@ def _word_scores(query: str, texts: Sequence[str]) -> list[float]:
     average = sum(document.total() for document in documents) / len(documents) or 1
     scores = [0.0] * len(documents)
     for term in _terms(query):
-        holders = [index for index, document in enumerate(documents) if term in document]
-        rarity = math.log(1 + (len(documents) - len(holders) + 0.5) / (len(holders) + 0.5))
-        for index in holders:
+        containing = [index for index, document in enumerate(documents) if term in document]
+        idf = math.log(1 + (len(documents) - len(containing) + 0.5) / (len(containing) + 0.5))
+        for index in containing:
             count, length = documents[index][term], documents[index].total() / average
-            scores[index] += (
-                rarity * count / (count + SATURATION * (1 - LENGTH_WEIGHT + LENGTH_WEIGHT * length))
-            )
+            scores[index] += idf * count / (count + BM25_K1 * (1 - BM25_B + BM25_B * length))
     return scores
 
 
 def _cosine(a: Vector, b: Vector | None) -> float:
-    if b is None or len(a) != len(b):  # remembered before there was an embedder, or under another
+    if b is None or len(a) != len(b):  # stored with no embedder, or with a different one
         return 0
     return sum(x * y for x, y in zip(a, b, strict=True)) / (math.hypot(*a) * math.hypot(*b) or 1)

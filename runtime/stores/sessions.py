@@ -1,4 +1,4 @@
-"""Where sessions are kept: their state, their log and their tool calls."""
+"""Session stores: each session's state, log and tool calls."""
 
 import asyncio
 import copy
@@ -31,7 +31,7 @@ class Session:
     calls: list[ToolCall] = field(default_factory=list)  # those not yet in the log, or unsettled; in order
     checkpoint_id: str | None = None  # of its latest turn
     updated_at: float = field(default_factory=time.time)
-    memo: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)  # a store may keep it
+    memo: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)  # a store may cache it
     operations: list[Operation] = field(default_factory=list)  # of its latest turn, unless that has finished
 
     @property
@@ -51,9 +51,9 @@ class Step:
     opened: Sequence[Interrupt] = ()
     closed: Mapping[str, Closure] = field(default_factory=dict)  # by interrupt id
     setups: Mapping[str, str] = field(default_factory=dict)  # by digest; see `ModelCall.setup`
-    handled: Sequence[str] = ()  # the inbox items this step uses up
+    handled: Sequence[str] = ()  # the inbox items that this step consumes
     starting: ToolCall | None = None  # the one of `calls` that runs once this is stored
-    guarded: bool = False  # a store that holds the inbox raises InboxChanged if it has unread news
+    guarded: bool = False  # a store that holds the inbox raises InboxChanged if it has unread changes
 
 
 class SessionStore(ABC):
@@ -89,7 +89,7 @@ class SessionStore(ABC):
 
     @abstractmethod
     async def note_late_result(self, key: SessionKey, call_id: str, late: LateResult) -> None:
-        """Note it beside the call. It is never a second result."""
+        """Store a result that arrived after the call was closed. It is not logged as a second result."""
 
     @abstractmethod
     async def late_result(self, key: SessionKey, call_id: str) -> LateResult | None: ...
@@ -108,7 +108,7 @@ class SessionStore(ABC):
 
 
 def check_expected_state(step: Step, stored: Mapping[str, Any]) -> None:
-    """A step that computed a key's new value from its old one holds only while the old one is stored."""
+    """Compare and swap: raise StateChanged if a value that the step depends on has changed."""
     current = {key: stored.get(key, MISSING) for key in step.expected_state}
     if changed := {key: value for key, value in current.items() if value != step.expected_state[key]}:
         raise StateChanged(copy.deepcopy(changed))
@@ -137,7 +137,7 @@ class InMemorySessionStore(SessionStore):
         self.checkpoints = InMemoryCheckpointStore()
         self._sessions: dict[SessionKey, _Stored] = {}
         self._shared: defaultdict[tuple[str, ...], dict[str, Any]] = defaultdict(dict)
-        self._sharing = asyncio.Lock()  # a checkpoint store may yield between the check and the write
+        self._shared_lock = asyncio.Lock()  # a checkpoint store may yield between the check and the write
 
     async def create(self, key: SessionKey, state: Mapping[str, Any] | None = None) -> Session:
         if key in self._sessions:
@@ -166,7 +166,7 @@ class InMemorySessionStore(SessionStore):
     async def commit(self, step: Step, checkpoints: CheckpointStore) -> None:
         stored = self._stored(step.checkpoint.session)
         shares = any(scope_of(key) != "session" for e in step.events for key in e.actions.state_delta)
-        async with self._sharing if shares else nullcontext():
+        async with self._shared_lock if shares else nullcontext():
             check_expected_state(step, self._state(stored.session))
             await checkpoints.save(step.checkpoint)  # the last part that can be refused
             self._write(stored, step)
@@ -181,7 +181,7 @@ class InMemorySessionStore(SessionStore):
             self._append(session, event)
         for call in step.calls:
             before = stored.calls.get(call.id, call).settlement
-            self._keep(stored, replace(call, settlement=settlement_after(call, before)))
+            self._save_call(stored, replace(call, settlement=settlement_after(call, before)))
 
     async def settle(self, key: SessionKey, call_id: str, settlement: Settlement) -> None:
         stored = self._stored(key)
@@ -190,7 +190,9 @@ class InMemorySessionStore(SessionStore):
         change = call.state_after(settlement, stored.late.get(call_id))
         if values := lasting(change.merged_into(self._state(stored.session))):
             self._append(stored.session, call.state_event(values))
-        self._keep(stored, replace(call, settlement=settlement.without_state() if change else settlement))
+        self._save_call(
+            stored, replace(call, settlement=settlement.without_state() if change else settlement)
+        )
 
     async def note_late_result(self, key: SessionKey, call_id: str, late: LateResult) -> None:
         if stored := self._sessions.get(key):
@@ -209,10 +211,10 @@ class InMemorySessionStore(SessionStore):
 
     def _append(self, session: Session, event: Event) -> None:
         event.seq = len(session.events) + 1
-        session.events.append(Event.from_json(event.to_json()))  # out of the reader's reach
+        session.events.append(Event.from_json(event.to_json()))  # a copy that callers cannot mutate
         self._apply(session, session.events[-1].actions.state_delta)
 
-    def _keep(self, stored: _Stored, call: ToolCall) -> None:
+    def _save_call(self, stored: _Stored, call: ToolCall) -> None:
         stored.calls[call.id] = call
         if call.settlement:
             stored.settlements[call.id] = call.settlement

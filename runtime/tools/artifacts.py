@@ -105,7 +105,7 @@ def text_in(artifact: Artifact) -> str | None:
 
 
 async def save_once(ctx: ToolContext, name: str, text: str) -> int:
-    """Add a version unless the latest says the same, as it does when a call runs again after a crash."""
+    """Add a version unless the latest is identical, as it is when a call runs again after a crash."""
     with suppress(ArtifactNotFound):
         if (latest := await ctx.artifacts.load(name)).data == clean_text(text).encode():
             ctx.actions.artifact_delta[name] = latest.version

@@ -1,4 +1,4 @@
-"""Tools with which a model steers the turn."""
+"""Tools with which a model transfers, leaves a loop or ends the turn."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from runtime.tools.function import tool
 
 
 class TransferTool(Tool):
-    """Offered to every LLM agent that has somebody to transfer to."""
+    """Offered to every LLM agent that has an agent to transfer to."""
 
     delegates = True
 

@@ -1,4 +1,4 @@
-"""The tools of an MCP server. Their calls are checked like any other, and the server has no say in that."""
+"""The tools of an MCP server. Our options set their approval and effect; the server's hints do not."""
 
 from __future__ import annotations
 
@@ -53,11 +53,11 @@ class McpOptions(TypedDict, total=False):
     timeout: float | None  # for one call
     connect_timeout: float  # to connect and list the tools
     idle_timeout: float
-    cache_seconds: float  # how long the list of tools is kept
+    cache_seconds: float  # how long the list of tools is cached
 
 
 class McpToolset(Toolset):
-    """Make one with `http` or `stdio`, and keep it: it holds the connection and the list of tools."""
+    """Make one with `http` or `stdio`, and reuse it: it holds the connection and the list of tools."""
 
     def __init__(self, name: str, transport: Transport, **options: Unpack[McpOptions]) -> None:
         _check(options)
@@ -73,7 +73,7 @@ class McpToolset(Toolset):
 
     @classmethod
     def http(cls, url: str, headers: Mapping[str, str] | None = None, **options: Unpack[McpOptions]) -> Self:
-        """A server that speaks streamable HTTP."""
+        """A server that uses the streamable HTTP transport."""
         parts = urlsplit(url := url.strip())
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ConfigError("The URL of an MCP server starts with http:// or https:// and a host.")
@@ -95,7 +95,7 @@ class McpToolset(Toolset):
         cwd: str | os.PathLike[str] | None = None,
         **options: Unpack[McpOptions],
     ) -> Self:
-        """A server run as a child process. Beside `env`, it inherits only the likes of PATH and HOME."""
+        """A server run as a child process. Beside `env`, it inherits only basics such as PATH and HOME."""
         if isinstance(args, str):
             raise ConfigError(f"args= is a list of arguments, such as {args.split()!r}.")
         transport = partial(
@@ -111,12 +111,12 @@ class McpToolset(Toolset):
         """Raises ToolsUnavailable if the server cannot be reached."""
         if time.monotonic() >= self._fresh_until:
             async with self._connection.use() as (_, listed):
-                self._tools = self._adopt(listed)
+                self._tools = self._wrap(listed)
             self._fresh_until = time.monotonic() + self._options.get("cache_seconds", 30)
         return self._tools
 
     async def close(self) -> None:
-        """Hang up now, rather than when idle. Using the toolset again reconnects."""
+        """Disconnect now, rather than when idle. Using the toolset again reconnects."""
         await self._connection.close()
 
     async def __aenter__(self) -> Self:
@@ -125,7 +125,7 @@ class McpToolset(Toolset):
     async def __aexit__(self, *exc_info: object) -> None:
         await self.close()
 
-    def _adopt(self, listed: Sequence[Listed]) -> list[Tool]:
+    def _wrap(self, listed: Sequence[Listed]) -> list[Tool]:
         wanted, effect = self._options.get("tool_filter"), self._options.get("effect", "write")
         offered = {t.name: t for t in listed if (wanted is None or t.name in wanted) and _is_usable(t)}
         names = provider_names(offered, self._options.get("prefix", ""))

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 Transport = Callable[[], AbstractAsyncContextManager[Any]]
 
 MAX_TOOL_PAGES = 100
-GOODBYE_SECONDS = 15  # a frozen server never answers the request that ends its session
+CLOSE_TIMEOUT_SECONDS = 15  # a frozen server never answers the request that ends its session
 
 
 class _Link:
@@ -35,12 +35,12 @@ class _Link:
         self._users = 0
         self._client: Client | None = None
         self._failure: Exception = ConnectionError("The connection closed.")
-        self._settled = asyncio.Event()  # connected, or failed
-        self._unwanted = asyncio.Event()
-        self.task = asyncio.create_task(self._hold(transport), context=contextvars.Context())
+        self._connect_done = asyncio.Event()  # connected, or failed
+        self._closing = asyncio.Event()
+        self.task = asyncio.create_task(self._run(transport), context=contextvars.Context())
 
     async def client(self) -> Client:
-        await self._settled.wait()
+        await self._connect_done.wait()
         if self._client is None:
             raise self._failure
         return self._client
@@ -61,29 +61,29 @@ class _Link:
 
     def retire(self) -> None:
         self.retired = True
-        if self._users or self._unwanted.is_set():
+        if self._users or self._closing.is_set():
             return
-        self._unwanted.set()
-        patience = GOODBYE_SECONDS if self._settled.is_set() else 0
-        asyncio.get_running_loop().call_later(patience, self.task.cancel, context=contextvars.Context())
+        self._closing.set()
+        close_timeout = CLOSE_TIMEOUT_SECONDS if self._connect_done.is_set() else 0
+        asyncio.get_running_loop().call_later(close_timeout, self.task.cancel, context=contextvars.Context())
 
-    async def _hold(self, transport: Transport) -> None:
+    async def _run(self, transport: Transport) -> None:
         from mcp import Client
 
         try:
-            # A result that misses its output schema is still the result of a call that ran.
+            # A result that violates its output schema is still the result of a call that ran.
             async with Client(transport(), cache=None, validate_tool_results=False) as self._client:
-                self._settled.set()
-                await self._unwanted.wait()
+                self._connect_done.set()
+                await self._closing.wait()
         except Exception as error:
             self._failure = error
         finally:
             self._client, self.retired = None, True
-            self._settled.set()
+            self._connect_done.set()
 
 
 class Connection:
-    """Connects on first use, again after a failure, and hangs up when it has been idle."""
+    """Connects on first use, again after a failure, and disconnects when it has been idle."""
 
     def __init__(self, name: str, transport: Transport, *, timeout: float, idle_timeout: float) -> None:
         self.name = name
@@ -94,10 +94,9 @@ class Connection:
 
     @asynccontextmanager
     async def use(self) -> AsyncIterator[tuple[Client, list[Listed]]]:
-        """A client that has just listed its tools, so that an earlier death is never blamed on a call."""
-        if not hasattr(
-            sys.modules.get("mcp"), "Client"
-        ):  # the import is slow, and other turns share the loop
+        """A client that has just listed its tools, so that a dead connection is found before a call."""
+        # The import is slow, and other turns share the loop.
+        if not hasattr(sys.modules.get("mcp"), "Client"):
             await asyncio.to_thread(importlib.import_module, "mcp")
         link = self._open_link()
         for candidate in (link, None) if link else (None,):

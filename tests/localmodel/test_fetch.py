@@ -8,7 +8,7 @@ import gguf
 import huggingface_hub as hub
 import numpy as np
 
-from agentsite.localmodel.child import Unusable, convert
+from agentsite.localmodel.child import UnusableModel, convert
 from agentsite.localmodel.child.fetch import choose_gguf, obtain
 from tests.localmodel.tiny import HEADS, WIDTH, write_model
 
@@ -88,7 +88,7 @@ def test_a_conversion_that_is_cut_short_leaves_no_model(repository, store, monke
 
 def test_another_family_is_refused_before_its_weights_are_downloaded(repository, store):
     write_model(repository, model_type="qwen2")
-    with pytest.raises(Unusable, match="Name a GGUF version"):
+    with pytest.raises(UnusableModel, match="Name a GGUF version"):
         obtain("some/model", store, quietly)
     assert not list(store.rglob("*.safetensors"))
 
@@ -102,11 +102,11 @@ def test_gguf_files_are_used_as_they_are(repository, store):
 
 
 def test_an_unclear_choice_is_left_to_the_user():
-    with pytest.raises(Unusable, match=r"such as some/model/a\.gguf"):
+    with pytest.raises(UnusableModel, match=r"such as some/model/a\.gguf"):
         choose_gguf("some/model", ["a.gguf", "b.gguf"])
 
 
 @pytest.mark.parametrize("source", ["models/typo.gguf", "/no/such/folder", "smollm"])
 def test_a_mistyped_path_is_not_sought_on_the_hub(repository, store, source):
-    with pytest.raises(Unusable, match="is no file or folder"):
+    with pytest.raises(UnusableModel, match="is no file or folder"):
         obtain(source, store, quietly)

@@ -13,7 +13,7 @@ import numpy as np
 from gguf import GGMLQuantizationType as Quantization
 from numpy.typing import NDArray
 
-from agentsite.localmodel.child import Report, Unusable
+from agentsite.localmodel.child import Report, UnusableModel
 
 _STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
 _SMOLLM_PRETOKENIZERS = ["Digits", "ByteLevel"]
@@ -32,13 +32,15 @@ class Tensor:
 
 
 def check_config(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The model's configuration and its tokenizer. Another family would convert, and then talk nonsense."""
+    """The model's configuration and its tokenizer. Another family would convert, but output garbage."""
     config, tokenizer = (
         json.loads((folder / f"{name}.json").read_bytes()) for name in ("config", "tokenizer")
     )
     steps = [step["type"] for step in (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", ())]
     if config.get("model_type") != "llama" or config.get("rope_scaling") or steps != _SMOLLM_PRETOKENIZERS:
-        raise Unusable("Only SmolLM2 models are converted from safetensors. Name a GGUF version of this one.")
+        raise UnusableModel(
+            "Only SmolLM2 models are converted from safetensors. Name a GGUF version of this one."
+        )
     return config, tokenizer
 
 
@@ -46,7 +48,7 @@ def convert(folder: Path, target: Path, report: Report) -> None:
     config, tokenizer = check_config(folder)
     tensors = [tensor for file in sorted(folder.glob("model*.safetensors")) for tensor in read_tensors(file)]
     if not tensors:
-        raise Unusable(f"{folder.name} holds no model.safetensors.")
+        raise UnusableModel(f"{folder.name} holds no model.safetensors.")
     writer = gguf.GGUFWriter(target, "llama")
     _describe_model(writer, config)
     _describe_tokenizer(writer, config, tokenizer)
@@ -68,7 +70,7 @@ def convert(folder: Path, target: Path, report: Report) -> None:
 
 
 def read_tensors(file: Path) -> Iterator[Tensor]:
-    """The safetensors package cannot give numpy bfloat16. The format is a JSON header, then raw arrays."""
+    """Parse a JSON header, then raw arrays. The safetensors package cannot load bfloat16 into numpy."""
     content = np.memmap(file, mode="r")
     start = 8 + int.from_bytes(content[:8].tobytes(), "little")
     for name, entry in json.loads(content[8:start].tobytes()).items():
@@ -85,7 +87,7 @@ def _quantization(tensor: Tensor) -> Quantization:
 
 
 def _in_llamacpp_layout(tensor: Tensor, config: dict[str, Any]) -> NDArray[np.float32]:
-    """Its rotary embedding pairs neighbouring rows of a head, where the original pairs the two halves."""
+    """llama.cpp's rotary embedding pairs adjacent rows of a head; the original pairs its two halves."""
     values = tensor.values()
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     if count := heads.get(tensor.name.split(".")[-2]):

@@ -11,7 +11,7 @@ import huggingface_hub as hub
 from filelock import FileLock
 from huggingface_hub.utils.tqdm import tqdm
 
-from agentsite.localmodel.child import Report, Unusable
+from agentsite.localmodel.child import Report, UnusableModel
 from agentsite.localmodel.child.convert import check_config, convert
 
 CONVERTED = ".converted.gguf"
@@ -42,7 +42,7 @@ def obtain(source: str, folder: Path, report: Report) -> Path:
 def _download(source: str, scratch: Path, report: Report) -> Path:
     """A GGUF file in `scratch`, or a folder of safetensors."""
     if not (match := _ON_THE_HUB.fullmatch(source)):
-        raise Unusable(f"{source} is no file or folder here, and no OWNER/NAME on the Hugging Face Hub.")
+        raise UnusableModel(f"{source} is no file or folder here, and no OWNER/NAME on the Hugging Face Hub.")
     repository = match["repository"]
     if not match["file"] and (cached := _in_hub_cache(repository)):
         return cached
@@ -56,16 +56,16 @@ def _download(source: str, scratch: Path, report: Report) -> Path:
         if ggufs := [name for name in names if name.endswith(".gguf")]:
             return get(choose_gguf(repository, ggufs))
         if not (weights := [name for name in names if fnmatch(name, "model*.safetensors")]):
-            raise Unusable(f"{repository} holds no GGUF or safetensors model.")
+            raise UnusableModel(f"{repository} holds no GGUF or safetensors model.")
         for name in ("config.json", "tokenizer.json"):
             get(name, lambda stage, done: None)
         check_config(scratch)
         for name in weights:
             get(name)
-    except Unusable:
+    except UnusableModel:
         raise
-    except Exception as error:  # the hub's client raises those of its HTTP library too
-        raise Unusable(f"{repository} cannot be downloaded: {str(error).splitlines()[0]}") from error
+    except Exception as error:  # the hub's client also raises its HTTP library's errors
+        raise UnusableModel(f"{repository} cannot be downloaded: {str(error).splitlines()[0]}") from error
     return scratch
 
 
@@ -73,11 +73,11 @@ def choose_gguf(repository: str, names: list[str]) -> str:
     for pattern in (*PREFERRED_GGUF, "*"):
         if len(fitting := [name for name in names if fnmatch(name.lower(), pattern)]) == 1:
             return fitting[0]
-    raise Unusable(f"{repository} holds several GGUF files. Name one, such as {repository}/{names[0]}.")
+    raise UnusableModel(f"{repository} holds several GGUF files. Name one, such as {repository}/{names[0]}.")
 
 
 def _in_hub_cache(repository: str) -> Path | None:
-    """What the user already has is read where it lies, and left there."""
+    """The model's folder in the user's Hugging Face cache, if it is there. It is read in place."""
     needed = ("config.json", "tokenizer.json", "model.safetensors")
     paths = [hub.try_to_load_from_cache(repository, name) for name in needed]
     return Path(str(paths[0])).parent if all(isinstance(path, str) for path in paths) else None

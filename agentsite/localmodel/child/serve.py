@@ -5,7 +5,7 @@ from pathlib import Path
 
 import xllamacpp
 
-from agentsite.localmodel.child import Unusable
+from agentsite.localmodel.child import UnusableModel
 from agentsite.localmodel.child.fetch import CONVERTED
 
 # SmolLM2's own template ignores tools, and the prompt on its model card calls one even for "Hello".
@@ -25,7 +25,7 @@ def start(model: Path, key: str, context_window: int) -> xllamacpp.Server:
     try:
         return xllamacpp.Server(params)
     except RuntimeError:
-        raise Unusable(f"llama.cpp cannot load {model.name}.") from None
+        raise UnusableModel(f"llama.cpp cannot load {model.name}.") from None
 
 
 def _cores() -> int:

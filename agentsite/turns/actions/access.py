@@ -1,4 +1,4 @@
-"""Who may reach which session. The lookup is the check."""
+"""Session lookups that include the permission check."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -55,7 +55,7 @@ def require_operator(actor: User) -> None:
 
 
 def client_state(state: Mapping[str, Any] | None) -> dict[str, Any]:
-    """State from outside, made storable."""
+    """Validate state that a client sent."""
     try:
         checked: dict[str, Any] = require_json(state or {}, "state")
     except UnsavableState as error:

@@ -24,7 +24,7 @@ def attach(actor: User, ref: SessionRef, name: str, data: bytes) -> File:
         cause = _("It is larger than the limit of %(limit)s.") % {"limit": filesizeformat(limit)}
         raise TooLarge(_refusal(name, cause))
     if not connection.in_atomic_block:
-        connection.close()  # others can use it while the file is read
+        connection.close()  # free the connection while the file is parsed
     try:
         upload = uploads.read(name, data)
     except uploads.Unreadable as error:
@@ -48,7 +48,7 @@ def _save(session: rows.Session, upload: uploads.Upload) -> rows.Artifact:
     if latest and same_kind and artifacts.read(latest) == upload.data:
         return latest
     if upload.extracted_text is not None:
-        # A version of the file is read through the same version of its text, so they are numbered in step.
+        # A version of the file is read through the same version of its text, so the numbers must match.
         text_name = upload.name + TEXT_COMPANION
         latest_text = artifacts.find(session, text_name)
         if (latest and latest.version) != (latest_text and latest_text.version):

@@ -1,4 +1,4 @@
-"""Actions that hold back or release many sessions at once."""
+"""Actions that put a hold on many sessions, or lift it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +21,7 @@ MAX_TOP_UP = 10**12
 def set_app_paused(actor: User, app: App, paused: bool) -> None:
     """A paused app still accepts messages. They wait, and so do its turns."""
     access.require_operator(actor)
-    with waking.reconsidering(app.sessions.all()):
+    with waking.changing_holds(app.sessions.all()):
         App.objects.filter(pk=app.pk).update(paused=paused)
 
 
@@ -30,7 +30,7 @@ def top_up(actor: User, budget: rows.Budget, tokens: int) -> None:
     access.require_operator(actor)
     if not 0 < tokens <= MAX_TOP_UP:
         raise Invalid(_("A top-up is 1 to %(limit)d tokens.") % {"limit": MAX_TOP_UP})
-    with waking.reconsidering(rows.Session.objects.filter(_covered_by(budget))):
+    with waking.changing_holds(rows.Session.objects.filter(_covered_by(budget))):
         budget = rows.Budget.objects.select_for_update().get(pk=budget.pk).as_of(timezone.now())
         budget.topped_up += tokens
         budget.save()
@@ -38,11 +38,11 @@ def top_up(actor: User, budget: rows.Budget, tokens: int) -> None:
 
 @contextmanager
 def changing_budget(actor: User, budget: rows.Budget) -> Iterator[None]:
-    """Save or delete a budget inside this block, so that the sessions it covers, or covered, notice."""
+    """Save or delete a budget inside this block, to wake the sessions that it covers or covered."""
     if not roles.is_administrator(actor):
         raise Forbidden(_("Only an administrator may do that."))
     before = rows.Budget.objects.filter(pk=budget.pk).first() or budget
-    with waking.reconsidering(rows.Session.objects.filter(_covered_by(budget) | _covered_by(before))):
+    with waking.changing_holds(rows.Session.objects.filter(_covered_by(budget) | _covered_by(before))):
         yield
 
 

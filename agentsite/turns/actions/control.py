@@ -1,6 +1,6 @@
 """Stop, pause, resume and retry.
 
-A page passes `seen_version`, the session's `inbox_version` when it was drawn. Every action raises it, so
+A page passes `seen_version`, the session's `inbox_version` when it was rendered. Each action bumps it, so
 a repeated request, or one from a stale page, cannot act on a pause or a failure that its sender never saw.
 """
 
@@ -91,7 +91,7 @@ def resume(
 def retry(
     actor: User, ref: SessionRef, *, seen_version: str | None = None, as_operator: bool = False
 ) -> None:
-    """Take up the failed turn from its last step. No finished tool runs again."""
+    """Resume the failed turn from its last step. No finished tool runs again."""
     session = access.lock(actor, ref, as_operator=as_operator, to_run=True)
     if session.turn_status != "failed":
         raise Conflict(_("There is no failed turn to retry."))

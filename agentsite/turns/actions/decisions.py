@@ -59,15 +59,15 @@ def decide(
     despite_late_result: bool = False,
     as_user: bool = False,
 ) -> rows.Approval:
-    """The first decision stands, and later ones are told whose it was.
+    """The first decision wins. A later one is refused with the name of who decided.
 
     "happened" stores the state changes that the tool reported, or `state_delta` in their place.
     Once a tool has reported success, only `despite_late_result` lets its call be settled any other way.
-    With `as_user`, only what is asked of the chatting user counts, whatever other roles the actor has.
+    With `as_user`, the actor can decide only requests addressed to the chatting user, whatever their roles.
     """
     approval = _find(actor, approval_id, as_user)
     _check_pending(approval)
-    edit = _fill_in(approval, decision, args, result, reason)
+    edit = _apply_decision(approval, decision, args, result, reason)
     state_delta = _checked_state(decision, state_delta)
     with transaction.atomic():
         try:
@@ -140,7 +140,9 @@ def _check_pending(approval: rows.Approval) -> None:
         raise _expired() if approval.status == Status.EXPIRED else _withdrawn()
 
 
-def _fill_in(approval: rows.Approval, decision: str, args: Any, result: Any, reason: str) -> Decision | None:
+def _apply_decision(
+    approval: rows.Approval, decision: str, args: Any, result: Any, reason: str
+) -> Decision | None:
     """Put the decision on the unsaved row. Returns the checked edit, if there is one."""
     choices = DECISIONS[approval.kind]
     if decision not in choices:
@@ -180,7 +182,7 @@ def _checked_state(decision: str, state_delta: dict[str, Any] | None) -> dict[st
 
 def _validated_edit(approval: rows.Approval, args: dict[str, Any]) -> Decision | None:
     """The edit as the tool will get it, or None if the arguments are the ones that were asked for."""
-    if to_json(args) == to_json(approval.args):  # a form sends them back, and their tool may be out of reach
+    if to_json(args) == to_json(approval.args):  # a form resubmits them, and the tool may be unavailable
         return None
     assert approval.session
     app = building.load(approval.session.app)

@@ -1,4 +1,4 @@
-"""A new session with another's past."""
+"""Forking: a new session with a copy of another's history."""
 
 import uuid
 from collections.abc import Iterable
@@ -24,7 +24,7 @@ Row = TypeVar("Row", bound=models.Model)
 def fork(actor: User, ref: SessionRef, before_turn: str | None, *, as_operator: bool = False) -> rows.Session:
     """A session of the actor's, holding the turns before `before_turn`, or all of them. Nothing runs.
 
-    It has no checkpoint and no approvals, so any call it makes passes the gate afresh.
+    It has no checkpoint and no approvals, so any call it makes needs a new approval.
     """
     source = access.lock(actor, ref, as_operator=as_operator, to_run=not as_operator)
     cut = _turn(source, before_turn) if before_turn else None
@@ -68,7 +68,7 @@ def fork(actor: User, ref: SessionRef, before_turn: str | None, *, as_operator: 
 def effects_from(actor: User, ref: SessionRef, turn_id: str) -> list[ToolCall]:
     """The calls that may have changed something in that turn or later. A fork does not undo them.
 
-    It locks the session, so no other starts before the caller's transaction ends.
+    It locks the session, so no other call starts before the caller's transaction ends.
     """
     session = access.lock(actor, ref)
     later = session.turns.filter(first_seq__gte=_turn(session, turn_id).first_seq)

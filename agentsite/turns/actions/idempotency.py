@@ -1,4 +1,4 @@
-"""Carries out a form once, however often it is posted."""
+"""Idempotency keys: a form takes effect once, however often it is posted."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 @transaction.atomic
 def once(actor: User, key: str | None, act: Callable[[], Result]) -> tuple[Result, bool]:
-    """What `act` returns, which must be JSON, and False. For a repeated key, that first result and True.
+    """Returns `(result, repeated)`. `act` must return JSON, and runs only the first time for a key.
 
     The receipt commits with the action: a refusal leaves the key unused, and a concurrent repeat waits.
     """

@@ -26,7 +26,7 @@ Kind = Literal["memory", "state", "file"]
 
 @dataclass(frozen=True, slots=True)
 class Remembered:
-    """By one app, about one user."""
+    """What one app stores about one user."""
 
     app: App
     memories: QuerySet[rows.Memory]
@@ -38,7 +38,7 @@ class Remembered:
 
 
 def remember(actor: User, ref: SessionRef) -> Callable[[], Awaitable[object]]:
-    """Checks and reads now. What it returns adds the session to memory, and may wait for an embedder."""
+    """Check access and read the log now. The returned function stores it, and may call an embedder."""
     row = access.own_session(actor, ref)
     try:
         store = DjangoMemoryStore(building.load(access.usable_app(actor, row.app.name)).embedder)
@@ -48,32 +48,32 @@ def remember(actor: User, ref: SessionRef) -> Callable[[], Awaitable[object]]:
 
 
 def remembered(actor: User) -> Iterator[Remembered]:
-    """Also by apps that the actor may no longer use."""
+    """Includes apps that the actor may no longer use."""
     return filter(Remembered.exists, (_remembered_by(app, actor) for app in App.objects.order_by("title")))
 
 
 @transaction.atomic
 def forget(actor: User, app_name: str, kind: Kind, pk: int) -> None:
-    """One thing. A file goes with all its versions."""
-    kept = _kept(actor, app_name)
-    things = {"memory": kept.memories, "state": kept.state, "file": kept.files}
-    if (thing := things[kind].filter(pk=pk).first()) is None:
+    """Delete one memory, state key or file, with all the file's versions."""
+    stored = _find(actor, app_name)
+    items = {"memory": stored.memories, "state": stored.state, "file": stored.files}
+    if (item := items[kind].filter(pk=pk).first()) is None:
         raise NotFound(_("That is not remembered any more."))
-    if isinstance(thing, rows.Artifact):
-        artifacts.delete(kept.files.filter(name=thing.name))
+    if isinstance(item, rows.Artifact):
+        artifacts.delete(stored.files.filter(name=item.name))
     else:
-        thing.delete()
+        item.delete()
 
 
 @transaction.atomic
 def forget_all(actor: User, app_name: str) -> None:
-    kept = _kept(actor, app_name)
-    kept.memories.delete()
-    kept.state.delete()
-    artifacts.delete(kept.files)
+    stored = _find(actor, app_name)
+    stored.memories.delete()
+    stored.state.delete()
+    artifacts.delete(stored.files)
 
 
-def _kept(actor: User, app_name: str) -> Remembered:
+def _find(actor: User, app_name: str) -> Remembered:
     if app := App.objects.filter(name=clean_text(app_name)).first():
         return _remembered_by(app, actor)
     raise NotFound(_("That is not remembered any more."))

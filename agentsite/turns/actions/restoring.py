@@ -1,4 +1,4 @@
-"""A new session that goes on from a conversation held elsewhere."""
+"""Creates a session from a transcript of a conversation that took place elsewhere."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -21,7 +21,7 @@ def restore(
     state: Mapping[str, Any] | None = None,
     said: Sequence[tuple[str, str]],
 ) -> rows.Session:
-    """`said` is each author and their text. It takes nothing else, so no call or approval can be made up."""
+    """`said` holds (author, text) pairs. Only text is accepted, so no call or approval can be forged."""
     session = create_session(actor, app_name, public_id, state=state)
     if events := [Event.say(text, author=author).cleaned() for author, text in said if text.strip()]:
         log.append(session, events)

@@ -1,4 +1,4 @@
-"""What someone who decides a request must know beyond its row. The chat, the console and the API show it."""
+"""Context for deciding a request, beyond its own row. The chat, the console and the API show it."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -56,8 +56,8 @@ def review(approvals: Sequence[rows.Approval]) -> dict[str, Review]:
     calls = {(row.session_id, row.call_id): row for row in stored}
     requesters = User.objects.filter(pk__in={each.requester_id for each in approvals})
     active = set(requesters.filter(is_active=True).values_list("pk", flat=True))
-    asking = [each for each in approvals if each.kind == Kind.APPROVAL and each.status == Status.PENDING]
-    earlier = _earlier_calls(asking)
+    pending = [each for each in approvals if each.kind == Kind.APPROVAL and each.status == Status.PENDING]
+    earlier = _earlier_calls(pending)
     reviews = {}
     for approval in approvals:
         call = calls.get((approval.session_id or 0, approval.call_id))
@@ -77,12 +77,12 @@ def _decisions(
     return [decision for decision in DECISIONS[approval.kind] if can_run or decision not in RUNS_THE_CALL]
 
 
-def _earlier_calls(asking: Sequence[rows.Approval]) -> dict[str, list[EarlierCall]]:
-    families, tools = {each.family_id for each in asking}, {each.tool for each in asking}
+def _earlier_calls(pending: Sequence[rows.Approval]) -> dict[str, list[EarlierCall]]:
+    families, tools = {each.family_id for each in pending}, {each.tool for each in pending}
     known: defaultdict[tuple[int | None, str], dict[str, EarlierCall]] = defaultdict(dict)
     requested: defaultdict[str, list[Any]] = defaultdict(list)  # each call's arguments before its edits
 
-    # The audit speaks for the calls of deleted sessions.
+    # A deleted session's calls survive only in the audit rows.
     for row in rows.Approval.objects.filter(family_id__in=families, tool__in=tools).exclude(outcome=""):
         requested[row.call_id].append(row.args)
         if row.session_id is None and row.outcome not in (Outcome.NOT_RUN, Outcome.VOIDED):
@@ -112,4 +112,4 @@ def _earlier_calls(asking: Sequence[rows.Approval]) -> dict[str, list[EarlierCal
         same.sort(key=lambda call: call.started_at.timestamp() if call.started_at else 0, reverse=True)
         return same[:MAX_EARLIER_CALLS]
 
-    return {approval.pk: same_as(approval) for approval in asking}
+    return {approval.pk: same_as(approval) for approval in pending}

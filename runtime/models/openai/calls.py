@@ -1,4 +1,4 @@
-"""Puts tool calls together from their deltas. Providers disagree on what marks the start of one."""
+"""Assembles tool calls from their deltas. Providers disagree on what marks the start of one."""
 
 import json
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ class CallAssembler:
         self._drafts: list[_Draft] = []
 
     def add(self, entry: dict[str, Any], *, whole: bool = False) -> bool:
-        """Take one entry of `tool_calls`, and say whether it held anything."""
+        """Add one entry of `tool_calls`. Returns whether it had any content."""
         function = entry.get("function") or {}
         index, call_id, name = entry.get("index"), str(entry.get("id") or ""), str(function.get("name") or "")
         arguments = function.get("arguments")

@@ -1,4 +1,4 @@
-"""Where a provider is, how to reach it, when to try again, and what to tell the user when it fails."""
+"""A provider's URL and credentials, the retry backoff, and error messages."""
 
 import asyncio
 import logging
@@ -118,7 +118,7 @@ class Endpoint:
 
     def _hide_secrets(self, text: str) -> str:
         for secret in filter(None, (self._key, self._url.password, self._url.query.decode())):
-            # A stand-in such as "x" must not be cut out of other words.
+            # A dummy key such as "x" must not be cut out of other words.
             pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)"
             text = re.sub(pattern, "[hidden]", text)
         return text
@@ -179,6 +179,6 @@ def _cause(error: Exception) -> str:
 
 
 async def _slices(body: bytes) -> AsyncIterator[bytes]:
-    """A large body goes out in slices, so that other streams get their turn."""
+    """A large body is sent in slices, so that it does not block other streams."""
     for start in range(0, len(body), UPLOAD_SLICE):
         yield body[start : start + UPLOAD_SLICE]

@@ -1,4 +1,4 @@
-"""Sorts a provider's errors: what to say, whether to try again, and whether the request was too long."""
+"""Classifies a provider's errors: the message, whether to retry, and whether the request was too long."""
 
 import json
 import re
@@ -54,36 +54,36 @@ def http_fault(response: httpx.Response) -> Fault:
         body = json.loads(response.content)
     except (ValueError, RecursionError):
         body = "" if response.text.lstrip().startswith("<") else response.text
-    fault = _sort(f"answered HTTP {status}", status, body)
+    fault = _classify(f"answered HTTP {status}", status, body)
     fault.retry_after = _retry_after(response.headers)
     return fault
 
 
 def reported_fault(body: Any) -> Fault:
-    """An error that came under HTTP 200. It may name the status it would have had."""
+    """An error in the body of an HTTP 200 response. It may include a status code of its own."""
     error = body.get("error", body) if isinstance(body, dict) else None
     codes = [str(error.get(key)) for key in ("code", "status_code")] if isinstance(error, dict) else []
     status = next((int(code) for code in codes if re.fullmatch(r"[45]\d\d", code)), None)
-    return _sort("reported an error", status, body)
+    return _classify("reported an error", status, body)
 
 
-def _sort(what: str, status: int | None, body: Any) -> Fault:
-    detail, everything = _message(body)[:MAX_DETAIL], to_json(body)[:MAX_DETAIL]
-    if status == 401 or (status == 400 and BAD_KEY.search(everything)):
+def _classify(what: str, status: int | None, body: Any) -> Fault:
+    detail, body_text = _message(body)[:MAX_DETAIL], to_json(body)[:MAX_DETAIL]
+    if status == 401 or (status == 400 and BAD_KEY.search(body_text)):
         # No detail: providers quote parts of the key here.
         return Fault(f"refused the API key (HTTP {status})", check=("api_key",))
     if status == 403:
         return Fault(what, detail, check=("api_key", "model"))
     if status is not None and (status in (404, 405) or status < 400):
         return Fault(what, detail, check=("base_url", "model"))
-    if status == 413 or (status != 429 and OVERFLOW.search(everything)):
-        found = WINDOW.search(everything)
+    if status == 413 or (status != 429 and OVERFLOW.search(body_text)):
+        found = WINDOW.search(body_text)
         window = int("".join(found.groups(""))) if found else None
         return Fault("found the request too long", detail, overflow=True, window=window)
     if status is None:
-        return Fault(what, detail, transient=not PERMANENT.search(everything))
+        return Fault(what, detail, transient=not PERMANENT.search(body_text))
     transient = status in (408, 429) or status >= 500
-    return Fault(what, detail, transient=transient and "insufficient_quota" not in everything)
+    return Fault(what, detail, transient=transient and "insufficient_quota" not in body_text)
 
 
 def _message(body: Any) -> str:

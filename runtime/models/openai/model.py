@@ -141,7 +141,7 @@ class OpenAIModel(Model):
 
 
 async def _drain(events: AsyncIterator[object]) -> None:
-    """A connection is used again only if its response was read to the end."""
+    """A connection is reused only if its response was read to the end."""
     with suppress(TimeoutError, *NETWORK_ERRORS):
         async with asyncio.timeout(DRAIN_SECONDS):
             async for _ in events:

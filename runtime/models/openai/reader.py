@@ -17,7 +17,7 @@ FINISH_REASONS: dict[str, FinishReason] = {
     "content_filter": "safety",
     "safety": "safety",
 }
-BROKEN_OFF = ("abort", "error", "insufficient_system_resource")
+ABORT_REASONS = ("abort", "error", "insufficient_system_resource")
 
 
 class _TextBuffer:
@@ -25,18 +25,18 @@ class _TextBuffer:
 
     def __init__(self) -> None:
         self._pieces: list[str] = []
-        self._held = ""
+        self._high_surrogate = ""
 
     def add(self, text: str) -> str:
-        text, self._held = self._held + text, ""
+        text, self._high_surrogate = self._high_surrogate + text, ""
         if "\ud800" <= text[-1:] <= "\udbff":
-            text, self._held = text[:-1], text[-1]
+            text, self._high_surrogate = text[:-1], text[-1]
         text = clean_text(text)
         self._pieces.append(text)
         return text
 
     def whole(self) -> str:
-        return "".join(self._pieces) + clean_text(self._held)
+        return "".join(self._pieces) + clean_text(self._high_surrogate)
 
 
 class ReplyReader:
@@ -89,7 +89,7 @@ class ReplyReader:
         if choice.get("error"):
             raise reported_fault(choice)
         if reason := choice.get("finish_reason"):
-            if reason in BROKEN_OFF:
+            if reason in ABORT_REASONS:
                 raise Fault("broke off its reply", reason, transient=True)
             self.finish_reason = self.finish_reason or reason.lower()
         if "delta" in choice:
@@ -152,14 +152,14 @@ class ReplyReader:
         text, thought = self._text.whole(), self._thought.whole()
         calls = self._calls.finish(cut_short=reason != "stop" or not self.finish_reason)
         if not (text.strip() or thought or calls):
-            self._judge_empty(reason)
+            self._check_empty(reason)
         extra = {"reasoning_details": coerce_json(self._details)} if self._details else None
         parts: list[Part] = [Thought(thought, extra)] if thought or extra else []
         parts += [Text(text), *calls] if text else calls
         return ModelResponse(parts, reason, self._usage or _estimate(request, thought + text, calls))
 
-    def _judge_empty(self, reason: FinishReason) -> None:
-        """Only a filter, or a limit used up by hidden reasoning, explains a reply with nothing in it."""
+    def _check_empty(self, reason: FinishReason) -> None:
+        """An empty reply is a fault, unless a filter or a limit used up by hidden reasoning explains it."""
         if reason == "safety" or (reason == "max_tokens" and self._usage and self._usage.output_tokens):
             return
         if reason == "stop" and self._usage:

@@ -39,7 +39,7 @@ class StallGuard:
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         waiter, self._waiter = self._waiter, None
-        # A Stop that lands at the same moment wins: its cancellation goes on.
+        # A simultaneous Stop takes priority: its cancellation propagates.
         if self._expired and waiter and waiter.uncancel() <= self._earlier_cancels:
             raise Fault(f"made no progress for {self._seconds:g} seconds", transient=True) from None
 

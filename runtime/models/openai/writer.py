@@ -1,4 +1,4 @@
-"""Writes a request's body the way one provider wants it."""
+"""Serializes a request in one provider's dialect."""
 
 import base64
 import dataclasses
@@ -14,7 +14,7 @@ from runtime.parts import File, FunctionCall, FunctionResponse, Text, Thought
 SETTINGS = [field.name for field in dataclasses.fields(GenerationSettings)]
 SCHEMA_INSTRUCTION = "Your final answer must be one JSON object, and nothing else, that follows this schema:"
 REPLY_AFTER_RESULTS = b'{"role":"assistant","content":"(interrupted)"}'
-# Gemini's documented stand-in for a call that another model made.
+# Gemini's documented placeholder signature for a call that another model made.
 FOREIGN_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
@@ -32,7 +32,7 @@ class RequestWriter:
         self._accepts_images = accepts_images
         self._settings = settings
         self._extra_body = {**profile.extra_body, **extra_body}
-        # Names everything that a message's wire form depends on.
+        # A cache key: everything that a message's wire form depends on.
         self._dialect = f"openai {profile.echo} {profile.short_call_ids} {accepts_images}"
 
     def write(self, request: ModelRequest) -> bytes:
@@ -57,7 +57,7 @@ class RequestWriter:
     def _fields(self, request: ModelRequest) -> dict[str, Any]:
         profile, schema = self._profile, request.output_schema
         fields: dict[str, Any] = {"model": self._model}
-        # Streaming even when nobody watches lets a stall be told from a long reply.
+        # Stream even if the caller does not, so that a stall can be distinguished from a long reply.
         if profile.streams == "always" or (profile.streams == "without_schema" and schema is None):
             fields["stream"] = True
             if profile.stream_options:
@@ -133,7 +133,7 @@ class RequestWriter:
         return [entry]
 
     def _call(self, call: FunctionCall) -> dict[str, Any]:
-        # A name that a model made up would otherwise have every later request of its session refused.
+        # An invalid name from the model would make the provider reject the session's later requests.
         name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unnamed"
         arguments = to_json(call.args) if call.raw_args is None else "{}"
         return {
