@@ -1,4 +1,4 @@
-"""Shows the sample shop, so that a refund can be seen to have been made once."""
+"""Shows the sample shop, so that a refund or a payment can be seen to have been made once."""
 
 from typing import Any
 
@@ -7,13 +7,10 @@ from django.contrib import admin
 from django.http import HttpRequest
 
 from agentsite.accounts.roles import is_staff_member
-from agentsite.examples.models import Refund
+from agentsite.examples.models import Payment, Refund
 
 
-@admin.register(Refund)
-class RefundAdmin(admin.ModelAdmin[Refund]):
-    list_display = ["created_at", "order", "amount"]
-
+class ReadOnlyAdmin(admin.ModelAdmin[Any]):
     def has_module_permission(self, request: HttpRequest) -> bool:
         return settings.AGENTSITE_EXAMPLES and is_staff_member(request.user)
 
@@ -28,3 +25,7 @@ class RefundAdmin(admin.ModelAdmin[Refund]):
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
+
+
+admin.site.register(Refund, ReadOnlyAdmin, list_display=["created_at", "order", "amount"])
+admin.site.register(Payment, ReadOnlyAdmin, list_display=["created_at", "invoice", "order", "amount"])

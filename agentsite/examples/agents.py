@@ -3,6 +3,7 @@
 from agentsite.catalog.registry import CodeApp
 from agentsite.catalog.tools.calculator import calculate
 from agentsite.catalog.tools.clock import current_time
+from agentsite.examples.invoices import invoices
 from agentsite.examples.orders import list_orders, look_up_order, refund
 from runtime import Agent, DeepAgent, LlmAgent, LoopAgent, SequentialAgent
 from runtime.models.base import Model
@@ -98,6 +99,13 @@ EXAMPLES = [
         title="Support desk",
         description="Looks up sample orders, and refunds one after approval. Try “Please refund order 1001.”",
         agent_for=support,
+    ),
+    CodeApp(
+        name="invoices",
+        title="Invoices",
+        description="A workflow reads an invoice, matches it to an order, and pays it after approval. "
+        "Try “Invoice INV-7 for order 1002, total $129.00.”",
+        agent_for=lambda model: invoices,
     ),
     CodeApp(
         name="front_desk",

@@ -1,4 +1,4 @@
-"""The sample shop behind the support desk."""
+"""The sample shop behind the support desk and the invoices workflow."""
 
 from decimal import Decimal
 
@@ -37,3 +37,22 @@ class Refund(models.Model):
 
     def __str__(self) -> str:
         return f"${self.amount} of order {self.order_id}"
+
+
+class Payment(models.Model):
+    """To a supplier. The database allows one for an invoice, and one for an order."""
+
+    NUMBER_LENGTH = 40
+
+    invoice = models.CharField(_("invoice"), max_length=NUMBER_LENGTH, unique=True)
+    order = models.OneToOneField(Order, models.PROTECT, verbose_name=_("order"))
+    amount = models.DecimalField(_("amount"), max_digits=8, decimal_places=2)
+    idempotency_key = models.CharField(max_length=100, unique=True, editable=False)
+    created_at = models.DateTimeField(_("made at"), auto_now_add=True)
+
+    class Meta:
+        verbose_name = _("sample payment")
+        verbose_name_plural = _("sample payments")
+
+    def __str__(self) -> str:
+        return f"${self.amount} on invoice {self.invoice}"
