@@ -8,6 +8,7 @@ from django.db import connection
 from agentsite.examples.models import Order, Refund
 from agentsite.examples.orders import list_orders, look_up_order, refund
 from runtime import ToolError
+from runtime.errors import InvalidArguments
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +39,7 @@ def test_a_call_that_runs_again_refunds_once():
 def test_what_is_refused():
     with pytest.raises(ToolError, match="two decimal places"):
         refund(call("a"), 7, 0.001)
-    with pytest.raises(ToolError, match="greater than 0"):
+    with pytest.raises(InvalidArguments, match="greater than 0"):
         refund.validate({"order": 7, "amount": -5})
     with pytest.raises(ToolError, match="The orders are 7"):
         look_up_order(10**30)
