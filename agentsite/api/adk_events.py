@@ -10,7 +10,7 @@ from agentsite.api import outputs
 from agentsite.api.notes import NO_NOTES, Notes
 from agentsite.turns.actions.reviews import EarlierCall
 from agentsite.turns.live.subscription import Dropped, Piece
-from runtime.events import USER, Actions, Event, new_id
+from runtime.events import USER, Actions, Event, NodeStep, new_id
 from runtime.interrupts import Interrupt
 from runtime.jsondata import to_json
 from runtime.parts import File, FunctionCall, FunctionResponse, Part, Text, Thought
@@ -45,20 +45,21 @@ def stored(event: Event, notes: Notes = NO_NOTES) -> outputs.Event:
             "candidatesTokenCount": usage.output_tokens,
             "totalTokenCount": usage.total_tokens,
         }
-    if event.custom_output is not None:
-        shown["output"] = event.custom_output
+    if (output := event.custom_output if event.output is None else event.output) is not None:
+        shown["output"] = output
     shown["customMetadata"] = _metadata(event, notes)
     return shown
 
 
 def for_adk(event: Event, notes: Notes) -> outputs.Event | None:
-    """ADK's clients would take a summary, or what an agent run as a tool says, for the answer."""
-    if not event.parent_call_id and not event.actions.summarizes_through:
+    """ADK's clients would take a summary, a node's step, or what a nested agent says, for the answer."""
+    if not (event.parent_call_id or event.node or event.actions.summarizes_through):
         return stored(event, notes)
     if not event.actions.state_delta and not event.actions.artifact_delta:
         return None
     shown = stored(event)
     shown.pop("content", None)
+    shown.pop("output", None)
     return shown
 
 
@@ -227,5 +228,12 @@ def _metadata(event: Event, notes: Notes) -> dict[str, Any]:
         "editedArgs": edited,
         "requestedArgs": requested,
         "custom": event.actions.custom,
+        "node": event.node and _node(event.node),
     }
-    return {name: value for name, value in known.items() if value}
+    typed = {} if event.input is None else {"input": event.input}
+    return {name: value for name, value in known.items() if value} | typed
+
+
+def _node(node: NodeStep) -> dict[str, Any]:
+    value = "input" if node.phase == "started" else "output"
+    return {"name": node.name, "phase": node.phase, "step": node.step, value: node.value}

@@ -8,7 +8,7 @@ from ninja.errors import AuthenticationError, HttpError
 
 from agentsite.api.responses import json_response
 from agentsite.ledger import database
-from agentsite.turns.actions import Refused
+from agentsite.turns.actions import BadInput, Refused
 from runtime.errors import SessionNotFound
 
 logger = logging.getLogger(__name__)
@@ -23,6 +23,9 @@ def detail(status: int, cause: str, **headers: str) -> HttpResponse:
 
 def response_for(request: HttpRequest, error: Exception) -> HttpResponse:
     match error:
+        case BadInput():
+            fields = [{"path": each.path, "message": each.message} for each in error.problems]
+            return json_response({"detail": str(error), "fields": fields}, error.status)
         case Refused():
             return detail(error.status, str(error))
         case HttpError(__cause__=Refused() as cause):  # ninja wraps what the body's parser raises

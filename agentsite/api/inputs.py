@@ -34,6 +34,11 @@ class Page(BaseModel):
     offset: int = Field(0, ge=0, lt=2**31)
 
 
+class EventRange(BaseModel):
+    after: int = Field(0, ge=0, lt=2**31, description="Leave out the events up to this number.")
+    limit: int | None = Field(None, ge=1, lt=2**31, description="Read at most this many of the log's events.")
+
+
 class Input(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
 
@@ -107,7 +112,10 @@ class SessionToRemember(Input):
 
 
 class NewMessage(Input):
-    text: str
+    text: str = ""
+    input: Any = Field(None, description="For an app that takes typed input. It is checked at once.")
+    parts: list[PartInput] = Field([], max_length=MAX_PARTS, description="Text and inlineData, after `text`.")
+    state_delta: dict[str, Any] | None = None
     mode: Literal["queue", "preempt"] = "queue"
     key: str | None = Field(None, description="A repeated key adds nothing, so a send is safe to repeat.")
 

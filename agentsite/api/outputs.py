@@ -122,6 +122,7 @@ class Cancelled(TypedDict):
 
 class Status(TypedDict):
     state: State
+    output: NotRequired[Any]
 
 
 class EarlierCall(TypedDict):

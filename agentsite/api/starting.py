@@ -36,13 +36,16 @@ def start(actor: User, run: inputs.Run) -> Started:
 
 
 def _send(actor: User, run: inputs.Run) -> Started:
-    parts = run.new_message.parts
-    if any(part.text is None and part.inline_data is None for part in parts):
-        raise actions.Invalid("Each part of a message is text, inlineData or a functionResponse.")
-    text = "\n".join(part.text for part in parts if part.text)
-    uploads = [(_name_of(blob), blob.data) for part in parts if (blob := part.inline_data)]
+    text, uploads = text_and_uploads(run.new_message.parts)
     sent = actions.send(actor, run.key, text, uploads=uploads, mode="alone", state_delta=run.state_delta)
     return Started(sent.session, sent.turn_id)
+
+
+def text_and_uploads(parts: list[inputs.PartInput]) -> tuple[str, list[tuple[str, bytes]]]:
+    if any(part.text is None and part.inline_data is None for part in parts):
+        raise actions.Invalid("Each part of a message is text or inlineData, or for /run a functionResponse.")
+    text = "\n".join(part.text for part in parts if part.text)
+    return text, [(_name_of(blob), blob.data) for part in parts if (blob := part.inline_data)]
 
 
 def _name_of(blob: inputs.BlobInput) -> str:

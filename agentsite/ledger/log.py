@@ -55,6 +55,7 @@ def kind_of(event: Event) -> Kind:
         (event.error, Kind.ERROR),
         (event.actions.interrupted, Kind.WAIT),
         (event.actions.summarizes_through, Kind.SUMMARY),
+        (event.node, Kind.NODE),
         (event.function_calls, Kind.CALL),
         (event.function_responses, Kind.RESULT),
         (event.content and event.author == USER, Kind.MESSAGE),

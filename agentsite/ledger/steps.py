@@ -10,6 +10,7 @@ from agentsite.ledger import models as rows
 from runtime.checkpoint import Checkpoint
 from runtime.errors import CheckpointConflict, InboxChanged
 from runtime.events import Event
+from runtime.inbox import input_text
 from runtime.jsondata import digest, to_json
 from runtime.operations import Operation
 from runtime.parts import File
@@ -118,11 +119,18 @@ def _save_session(session: rows.Session, step: Step, batch: sql.Batch) -> None:
     )
 
 
+def _in_words(message: Event) -> str:
+    if not isinstance(message.input, dict) or message.text != input_text(message.input):
+        return message.text
+    given = {name: value for name, value in message.input.items() if value not in (None, "")}
+    return ", ".join(f"{name}: {input_text(value)}" for name, value in given.items())
+
+
 def _title(events: Sequence[Event]) -> str:
     """The start of the first message as it is logged, which is after any hook has redacted it."""
     for event in events:
         if log.kind_of(event) == rows.Event.Kind.MESSAGE:
             files = (part.name for part in event.content if isinstance(part, File))
-            if words := event.text.strip() or next(files, ""):
+            if words := _in_words(event).strip() or next(files, ""):
                 return Truncator(" ".join(words[: TITLE_LENGTH * 3].split())).chars(TITLE_LENGTH)
     return ""

@@ -1,15 +1,18 @@
 """Where a session stands, as people and clients are told."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from agentsite.ledger import inbox, locking
+from agentsite.ledger import inbox, locking, steps
 from agentsite.ledger import models as rows
 from agentsite.turns.holds import Hold, hold_on
+from runtime.events import USER
 from runtime.inbox import InboxSnapshot, Incoming, Item, Reply
 from runtime.scheduler import cancels_for
 
 State = Literal["idle", "queued", "running", "waiting", "paused"]
+
+TRAILING_EVENTS = 20  # a call that is settled late logs its state after its turn's last event
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +38,23 @@ class Status:
     @property
     def can_retry(self) -> bool:
         return self.session.turn_status == "failed" and self.turn_id is None
+
+    def failed_operations(self) -> list[str]:
+        """The names of the tools whose failure ended a workflow's turn. Retry goes on from those calls."""
+        frames = steps.checkpoint_of(self.session).frames.values() if self.can_retry else ()
+        return sorted({frame.failed.name for frame in frames if frame.failed})
+
+    def output(self) -> Any:
+        """Of the latest turn, if that has finished with one and no other is about to start."""
+        if self.turn_id or self.session.turn_status != "finished":
+            return None
+        latest = self.session.events.filter(seq__lte=self.session.last_seq).exclude(author=USER)
+        for event in (
+            row.parsed for row in latest.order_by("-seq").only("session", "body")[:TRAILING_EVENTS]
+        ):
+            if not event.call_id:
+                return event.output if event.invocation_id == self.session.turn_id else None
+        return None
 
     @property
     def state(self) -> State:

@@ -1,4 +1,4 @@
-"""A session of the app "bank", over HTTP."""
+"""A session over HTTP."""
 
 import json
 from contextlib import contextmanager
@@ -9,9 +9,9 @@ from tests.support.waiting import wait_until
 
 
 class Session:
-    def __init__(self, api, user="owner", *, existing=None, **fields):
-        self.api, self.user = api, user
-        sessions = f"/api/apps/bank/users/{user}/sessions"
+    def __init__(self, api, user="owner", *, app="bank", existing=None, **fields):
+        self.api, self.user, self.app = api, user, app
+        sessions = f"/api/apps/{app}/users/{user}/sessions"
         self.id = existing or api.post(sessions, json=fields).raise_for_status().json()["id"]
         self.url = f"{sessions}/{self.id}"
 
@@ -28,7 +28,13 @@ class Session:
 
     def request(self, *parts, **fields):
         message = {"role": "user", "parts": [{"text": p} if isinstance(p, str) else p for p in parts]}
-        return {"appName": "bank", "userId": self.user, "sessionId": self.id, "newMessage": message, **fields}
+        return {
+            "appName": self.app,
+            "userId": self.user,
+            "sessionId": self.id,
+            "newMessage": message,
+            **fields,
+        }
 
     def try_run(self, *parts, **fields):
         return self.api.post("/api/run", json=self.request(*parts, **fields))

@@ -1,6 +1,4 @@
-import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from functools import partial
 
@@ -10,15 +8,12 @@ from ninja import Router
 from agentsite.api import errors, inputs, outputs, starting
 from agentsite.api.auth import Request
 from agentsite.api.responses import KEEP_ALIVE, STREAM_OF_EVENTS, Deferred, EventStream, frame, json_response
+from agentsite.api.uploads import on_upload_thread
 from agentsite.api.watching import Watch
-from agentsite.ledger import database
 from agentsite.turns.live.subscription import Quiet
 from runtime.errors import SessionNotFound
 
 router = Router(tags=["Running"])
-
-# A file may take a minute to read, and every other request needs the database's threads.
-_upload_threads = ThreadPoolExecutor(2, thread_name_prefix="upload")
 
 
 @router.post("/run_sse", openapi_extra=STREAM_OF_EVENTS)
@@ -41,7 +36,7 @@ def _start(
         return Deferred(partial(reply, start()))
 
     async def after_reading() -> HttpResponseBase:
-        return await reply(await asyncio.wrap_future(_upload_threads.submit(database.with_connection, start)))
+        return await reply(await on_upload_thread(start))
 
     return Deferred(after_reading)
 

@@ -2,7 +2,7 @@ from contextlib import suppress
 from typing import Any
 
 from django.http import HttpResponse
-from ninja import Body, Path, Router
+from ninja import Body, Path, Query, Router
 
 from agentsite.api import adk_events, errors, inputs, outputs
 from agentsite.api.auth import Request
@@ -49,8 +49,8 @@ def create_session_with_id(
 
 
 @router.get(SESSION, response=outputs.Session)
-def get_session(request: Request, at: Path[SessionPath]) -> outputs.Session:
-    return _whole(actions.own_session(request.auth, at.key))
+def get_session(request: Request, at: Path[SessionPath], events: Query[inputs.EventRange]) -> outputs.Session:
+    return _whole(actions.own_session(request.auth, at.key), events.after, events.limit)
 
 
 @router.patch(SESSION, response=outputs.Session)
@@ -102,9 +102,10 @@ def _outline(session: rows.Session, shared_state: dict[str, Any]) -> outputs.Ses
     }
 
 
-def _whole(session: rows.Session) -> outputs.Session:
+def _whole(session: rows.Session, after: int = 0, limit: int | None = None) -> outputs.Session:
     shown = _outline(session, state.shared_state(session.app_id, session.user_id))
-    events = log.read(session.pk, through=session.last_seq)
+    through = min(after + limit, session.last_seq) if limit else session.last_seq
+    events = log.read(session.pk, after=after, through=through)
     notes = notes_on(session.pk, events) if events else NO_NOTES
     shown["events"] = list(filter(None, (adk_events.for_adk(event, notes) for event in events)))
     return shown

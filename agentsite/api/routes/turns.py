@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator
 from contextlib import suppress
 from typing import Annotated
 
+from django.http import HttpResponse
 from ninja import Body, Header, Path, Query, Router
 
 from agentsite.accounts.tokens import user_for_token
@@ -12,7 +13,9 @@ from agentsite.api import adk_events, inputs, outputs
 from agentsite.api.auth import Request
 from agentsite.api.inputs import SESSION, SessionPath
 from agentsite.api.notes import NO_NOTES, Notes, notes_on, updated
-from agentsite.api.responses import KEEP_ALIVE, STREAM_OF_EVENTS, EventStream, frame
+from agentsite.api.responses import KEEP_ALIVE, STREAM_OF_EVENTS, Deferred, EventStream, frame, json_response
+from agentsite.api.starting import text_and_uploads
+from agentsite.api.uploads import on_upload_thread
 from agentsite.ledger import database
 from agentsite.turns import actions
 from agentsite.turns.live.subscription import QUIET_SECONDS, Dropped, Piece, Quiet, follow
@@ -26,10 +29,29 @@ _AT_ONCE = inputs.Stopping(timeout=None)
 
 
 @router.post(f"{SESSION}/messages", response={202: outputs.Accepted})
-def send_message(request: Request, at: Path[SessionPath], body: inputs.NewMessage) -> outputs.Accepted:
+def send_message(
+    request: Request, at: Path[SessionPath], body: inputs.NewMessage
+) -> outputs.Accepted | Deferred:
     """Store a message. It will be answered, whatever happens to the client or the server."""
-    sent = actions.send(request.auth, at.key, body.text, mode=body.mode, key=body.key)
-    return {"messageId": sent.message_id, "repeated": sent.repeated}
+    text, uploads = text_and_uploads([inputs.PartInput(text=body.text), *body.parts])
+
+    def send() -> outputs.Accepted:
+        sent = actions.send(
+            request.auth,
+            at.key,
+            text,
+            input=body.input,
+            uploads=uploads,
+            mode=body.mode,
+            key=body.key,
+            state_delta=body.state_delta,
+        )
+        return {"messageId": sent.message_id, "repeated": sent.repeated}
+
+    async def after_reading() -> HttpResponse:
+        return json_response(await on_upload_thread(send), 202)
+
+    return Deferred(after_reading) if uploads else send()
 
 
 @router.post(f"{SESSION}/cancel", response={202: outputs.Cancelled})
@@ -62,7 +84,10 @@ def retry(request: Request, at: Path[SessionPath]) -> outputs.Status:
 
 @router.get(f"{SESSION}/status", response=outputs.Status)
 def get_status(request: Request, at: Path[SessionPath]) -> outputs.Status:
-    return {"state": status_of(actions.own_session(request.auth, at.key).pk).state}
+    """`output` is there once a workflow or a graph has returned one, until the next message."""
+    status = status_of(actions.own_session(request.auth, at.key).pk)
+    output = status.output()
+    return {"state": status.state} if output is None else {"state": status.state, "output": output}
 
 
 @router.get(f"{SESSION}/events", openapi_extra=STREAM_OF_EVENTS)

@@ -44,6 +44,7 @@ class Event(models.Model):
         REPLY = "reply", _("Reply")
         CALL = "call", _("Tool call")
         RESULT = "result", _("Tool result")
+        NODE = "node", _("Graph step")
         WAIT = "wait", _("Wait")
         ERROR = "error", _("Error")
         SUMMARY = "summary", _("Summary")

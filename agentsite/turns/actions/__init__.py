@@ -33,12 +33,15 @@ from agentsite.turns.actions.sessions import (
     rename,
     save_artifact,
 )
+from agentsite.turns.actions.typed_input import BadInput, Problem, input_problems
 
 __all__ = [
+    "BadInput",
     "Conflict",
     "Forbidden",
     "Invalid",
     "NotFound",
+    "Problem",
     "Refused",
     "Review",
     "Sent",
@@ -55,6 +58,7 @@ __all__ = [
     "forget",
     "forget_all",
     "fork",
+    "input_problems",
     "once",
     "own_session",
     "own_sessions",

@@ -17,11 +17,13 @@ from agentsite.turns.actions import access
 from agentsite.turns.actions.attachments import attach
 from agentsite.turns.actions.control import lift_own_pause
 from agentsite.turns.actions.refusals import Conflict, Invalid, TooLarge, TooMany
+from agentsite.turns.actions.typed_input import BadInput, input_problems
 from agentsite.turns.status import current_turn
 from runtime.cancel import PREEMPT
+from runtime.errors import UnsavableState
 from runtime.events import new_id
-from runtime.inbox import InboxSnapshot, Incoming, Item, Stop
-from runtime.jsondata import clean_text, digest
+from runtime.inbox import InboxSnapshot, Incoming, Item, Stop, input_text
+from runtime.jsondata import clean_text, digest, require_json
 from runtime.parts import File, Text, clean_part
 
 MAX_QUEUED = 100
@@ -48,6 +50,7 @@ def send(
     ref: SessionRef,
     text: str,
     *,
+    input: Any = None,
     files: Sequence[File] = (),
     uploads: Sequence[tuple[str, bytes]] = (),
     mode: Mode = "queue",
@@ -59,12 +62,16 @@ def send(
     """Once this returns, the message is stored and will be answered. A repeated `key` adds nothing.
 
     `files` name saved artifacts, and `uploads` become some. A preempt ends `seen_turn`, or if none is given,
-    the current one.
+    the current one. A typed `input` is JSON, and stands in for the text if there is none.
     """
     if len(uploads) > MAX_UPLOADS:
         raise TooLarge(_("A message takes at most %(limit)d files.") % {"limit": MAX_UPLOADS})
     _count_send(actor)
+    if input is not None:
+        input = _storable(input)
+        text = text if text.strip() else input_text(input)
     message = Incoming(
+        input=input,
         parts=_parts(text, [*files, *(attach(actor, ref, *upload) for upload in uploads)]),
         id=digest(clean_text(key)) if key else new_id(),
         state_delta=access.client_state(state_delta),
@@ -76,6 +83,8 @@ def send(
         items = inbox.read(session.pk)
         if key and _has(session, items, message.id):
             return Sent(session, message.id, repeated=True)
+        if input is not None and (problems := input_problems(session.app, input)):
+            raise BadInput(problems)
         if len(InboxSnapshot(items).messages) >= MAX_QUEUED:
             raise TooMany(_("%(limit)d messages are queued here already.") % {"limit": MAX_QUEUED})
         if mode == "preempt":
@@ -102,6 +111,19 @@ def withdraw(actor: User, ref: SessionRef, message_id: str) -> Incoming:
         inbox.add(session, Stop(turn_id=session.turn_id, cancel=PREEMPT))
     waking.wake(session)
     return message
+
+
+def _storable(data: Any) -> Any:
+    try:
+        data = require_json(data, "input")
+    except UnsavableState as error:
+        raise Invalid(str(error)) from None
+    if (length := len(input_text(data))) > (limit := settings.AGENTSITE_MAX_MESSAGE_CHARS):
+        raise TooLarge(
+            _("The input has %(length)d characters, and the limit is %(limit)d.")
+            % {"length": length, "limit": limit}
+        )
+    return data
 
 
 def _parts(text: str, files: Sequence[File]) -> tuple[Text | File, ...]:

@@ -1,0 +1,25 @@
+"""What an app's code declares today. An app that cannot load declares nothing: its turns say why."""
+
+from collections.abc import Mapping
+
+from agentsite.catalog import building
+from agentsite.catalog.models import App
+from runtime import Agent
+from runtime.agents.tree import AgentTree
+
+
+def typed_root(app: App) -> Agent | None:
+    """Its root agent, if that takes typed input."""
+    root = _root(app)
+    return root if root and root.input_schema is not None else None
+
+
+def agents(app: App) -> Mapping[str, Agent]:
+    return AgentTree(root) if (root := _root(app)) else {}
+
+
+def _root(app: App) -> Agent | None:
+    try:
+        return building.load(app).agent if app.is_code else None
+    except building.BrokenApp:
+        return None
