@@ -65,6 +65,8 @@ async def invoices(ctx: Context, text: str) -> Outcome:
     invoice: Invoice = await ctx.run(reader, text)
     if not invoice.number or invoice.order is None or invoice.total is None:
         return Outcome(status="unreadable", detail="An invoice needs a number, an order and a total.")
+    if invoice.number not in text:  # a model may make one up
+        return Outcome(status="unreadable", detail="The invoice's number was not found in the text.")
 
     order: OrderOnFile | None = await ctx.call(find_order, number=invoice.order)
     if order is None:

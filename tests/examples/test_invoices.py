@@ -18,7 +18,7 @@ def submit(bank, owner):
 
     def submit(**fields):
         bank.provider.script(json.dumps({"number": "INV-1", "order": 7, "total": 30.3} | fields))
-        return bank.session(owner, "An invoice.", app="invoices")
+        return bank.session(owner, "Invoice INV-1, INV-2 or inv-1.", app="invoices")
 
     return submit
 
@@ -54,6 +54,7 @@ def test_an_invoice_is_read_once_and_paid_once_after_approval(bank, submit, deci
     ("fields", "status"),
     [
         ({"total": None}, "unreadable"),
+        ({"number": "123456789"}, "unreadable"),
         ({"order": 9}, "no_match"),
         ({"order": 10**30}, "no_match"),
         ({"total": 30.31}, "mismatch"),
