@@ -26,7 +26,7 @@ def save(session: rows.Session, calls: Sequence[ToolCall], batch: sql.Batch) -> 
     unknown = [call.id for call in calls if call.status == "unknown"]
     stored = session.calls.filter(call_id__in=unknown) if unknown else []
     settled = {row.call_id: row.parsed.settlement for row in stored}
-    calls = [replace(call, settlement=settlement_after(call, settled.get(call.id))) for call in calls]
+    calls = [_with_settlement(call, settlement_after(call, settled.get(call.id))) for call in calls]
     for call in calls:
         batch.add(
             sql.SAVE_CALL,
@@ -36,7 +36,7 @@ def save(session: rows.Session, calls: Sequence[ToolCall], batch: sql.Batch) -> 
             status=call.status,
             effect=call.effect,
             open=not call.reported or call.unsettled,
-            body=replace(call, settlement=None).to_json(),
+            body=_with_settlement(call, None).to_json(),
             settlement=call.settlement and to_json(asdict(call.settlement)),
         )
     return calls
@@ -69,6 +69,10 @@ def settlement(session_id: int, call_id: str) -> Settlement | None:
 def late_result(session_id: int, call_id: str) -> LateResult | None:
     row = rows.ToolCall.objects.filter(session=session_id, call_id=call_id).first()
     return _late_result_of(row) if row else None
+
+
+def _with_settlement(call: ToolCall, settlement: Settlement | None) -> ToolCall:
+    return call if call.settlement is settlement else replace(call, settlement=settlement)
 
 
 def _late_result_of(row: rows.ToolCall) -> LateResult | None:

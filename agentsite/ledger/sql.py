@@ -5,12 +5,14 @@ They are plain SQL because the ORM takes several times longer to build one than 
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import nullcontext
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Self, TypeVar
 
 import psycopg
+import pydantic_core
 from django.contrib.auth.models import User
 from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.backends.utils import CursorWrapper
@@ -111,37 +113,54 @@ CHECKPOINT = "SELECT body FROM ledger_checkpoint WHERE id = %(id)s"
 
 # What a step writes.
 
-ADD_EVENT = """
-    INSERT INTO ledger_event (
-        session_id, seq, kind, author, created_at, message_id, text, body,
-        model, prompt_tokens, output_tokens, cost
-    ) VALUES (
-        %(session_id)s, %(seq)s, %(kind)s, %(author)s, %(created_at)s, %(message_id)s, %(text)s, %(body)s,
-        %(model)s, %(prompt_tokens)s, %(output_tokens)s, %(cost)s
-    )
-"""
-ADD_OPERATION = """
-    INSERT INTO ledger_operation (session_id, turn_id, digest, body)
-    VALUES (%(session_id)s, %(turn_id)s, %(digest)s, %(body)s)
-    ON CONFLICT (session_id, turn_id, digest) DO NOTHING
-"""
-ADD_SETUP = """
-    INSERT INTO ledger_setup (session_id, digest, body) VALUES (%(session_id)s, %(digest)s, %(body)s)
-    ON CONFLICT (session_id, digest) DO NOTHING
-"""
-SAVE_CALL = """
-    INSERT INTO ledger_toolcall (session_id, call_id, tool, status, effect, open, body, settlement)
-    VALUES (%(session_id)s, %(call_id)s, %(tool)s, %(status)s, %(effect)s, %(open)s, %(body)s, %(settlement)s)
+
+@dataclass(frozen=True, slots=True)
+class Insert:
+    """An INSERT of many rows. PostgreSQL gets one JSON array, since psycopg is slow to bind each row."""
+
+    table: str
+    columns: str
+    on_conflict: str = ""
+
+    def run(self, cursor: CursorWrapper, rows: list[dict[str, Any]]) -> None:
+        into, names = f"INSERT INTO {self.table} ({self.columns})", self.columns.split(", ")
+        if POSTGRESQL:
+            source = f"SELECT {self.columns} FROM json_populate_recordset(NULL::{self.table}, %s)"
+            array = pydantic_core.to_json([{name: row[name] for name in names} for row in rows]).decode()
+            cursor.execute(f"{into} {source} {self.on_conflict}", [array])
+        else:
+            values = ", ".join(f"%({name})s" for name in names)
+            cursor.executemany(f"{into} VALUES ({values}) {self.on_conflict}", rows)
+
+
+ADD_EVENT = Insert(
+    "ledger_event",
+    "session_id, seq, kind, author, created_at, message_id, text, body, "
+    "model, prompt_tokens, output_tokens, cost",
+)
+ADD_OPERATION = Insert(
+    "ledger_operation",
+    "session_id, turn_id, digest, body",
+    "ON CONFLICT (session_id, turn_id, digest) DO NOTHING",
+)
+ADD_SETUP = Insert("ledger_setup", "session_id, digest, body", "ON CONFLICT (session_id, digest) DO NOTHING")
+SAVE_CALL = Insert(
+    "ledger_toolcall",
+    "session_id, call_id, tool, status, effect, open, body, settlement",
+    """
     ON CONFLICT (session_id, call_id) DO UPDATE
     SET status = excluded.status, effect = excluded.effect, open = excluded.open, body = excluded.body,
         settlement = excluded.settlement
-"""
-SAVE_CHECKPOINT = """
-    INSERT INTO ledger_checkpoint (id, session_id, revision, body, saved_at)
-    VALUES (%(id)s, %(session_id)s, %(revision)s, %(body)s, %(now)s)
+    """,
+)
+SAVE_CHECKPOINT = Insert(
+    "ledger_checkpoint",
+    "id, session_id, revision, body, saved_at",
+    """
     ON CONFLICT (id) DO UPDATE
     SET revision = excluded.revision, body = excluded.body, saved_at = excluded.saved_at
-"""
+    """,
+)
 ADD_TURN = """
     INSERT INTO ledger_turn (
         session_id, turn_id, status, error_kind, model, first_seq, started_at, changed_at, worked, inherited
@@ -182,9 +201,9 @@ class Batch:
     """Collects writes, and sends them in one round trip when its block ends. Use it in a transaction."""
 
     def __init__(self) -> None:
-        self._writes: defaultdict[str, list[Mapping[str, Any]]] = defaultdict(list)
+        self._writes: defaultdict[Insert | str, list[dict[str, Any]]] = defaultdict(list)
 
-    def add(self, statement: str, /, **params: Any) -> None:
+    def add(self, statement: Insert | str, /, **params: Any) -> None:
         self._writes[statement].append(_adapted(params))
 
     def __enter__(self) -> Self:
@@ -197,7 +216,10 @@ class Batch:
         pipeline = database.connection.pipeline if POSTGRESQL else nullcontext
         with _cursor() as cursor, database.wrap_database_errors, pipeline():
             for statement, rows in self._writes.items():
-                cursor.executemany(statement, rows)
+                if isinstance(statement, Insert):
+                    statement.run(cursor, rows)
+                else:
+                    cursor.executemany(statement, rows)
 
 
 def instance(model: type[Row], values: Iterator[Any]) -> Row:

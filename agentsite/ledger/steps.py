@@ -52,7 +52,7 @@ def write(session: rows.Session, step: Step, pricing: log.Pricing, batch: sql.Ba
         session_id=session.pk,
         revision=checkpoint.revision,
         body=checkpoint.to_json(),
-        now=session.now,
+        saved_at=session.now,
     )
     if (session.turn_id, session.turn_status) != (checkpoint.invocation_id, checkpoint.status):
         _save_turn(session, step, events, first_seq, pricing, batch)
