@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, get_type_hints
 
-from pydantic import BaseModel
+from pydantic import BaseModel, PydanticUserError
 
-from runtime import callables
+from runtime import callables, typed
 from runtime.agents.base import Agent, as_agent
 from runtime.context import Context
 from runtime.errors import ConfigError
@@ -38,6 +38,7 @@ class Node:
             named = _named_parameters(action)
             self.parameters = {each.name: hints.get(each.name, Any) for each in named}
             self.required = [each.name for each in named if each.default is each.empty]
+            self._positional = any(each.kind is each.POSITIONAL_ONLY for each in named)
             self.returns = hints.get("return", Any)
         else:
             advice = " Compile it first." if hasattr(action, "compile") else ""
@@ -64,10 +65,17 @@ class Node:
 
         async def apply() -> Any:
             # On a copy, since a replay skips the function and so would not see a change made in place.
-            arguments = {name: self._converted(name, each) for name, each in self._arguments(value).items()}
-            if len(self.parameters or ()) == 1:
-                return await callables.call(action, *copy.deepcopy(arguments).values())
-            return await callables.call(action, **copy.deepcopy(arguments))
+            try:
+                given = self._arguments(copy.deepcopy(value))
+                arguments = {name: self._converted(name, each) for name, each in given.items()}
+                return await (
+                    callables.call(action, *arguments.values())
+                    if self._positional
+                    else callables.call(action, **arguments)
+                )
+            except Exception as error:
+                vars(error).setdefault("culprit", f"Node {self.name!r} of graph {ctx.agent.name!r}")
+                raise
 
         apply.__name__ = f"node {self.name}"
         return await ctx.record(apply, self.returns)
@@ -87,10 +95,11 @@ class Node:
         )
 
     def _converted(self, name: str, value: Any) -> Any:
-        """A function that declares a model gets one, as a tool would."""
-        declared: Any = (self.parameters or {}).get(name)
-        if is_model(declared) and not isinstance(value, declared):
-            return declared.model_validate(value, from_attributes=True)
+        """A function gets the type that it declares, as a tool would."""
+        declared: Any = (self.parameters or {}).get(name, Any)
+        with suppress(PydanticUserError):  # a class that pydantic does not know
+            if declared is not Any and type(value) is not declared:
+                return typed.adapter(declared).validate_python(value, from_attributes=True)
         return value
 
 

@@ -1,15 +1,14 @@
 """Runs a compiled graph.
 
-A value travels on by itself, and splits where the graph does, until it arrives at a node that several edges
-lead to. Those nodes run once nothing else can still arrive. So the order in which concurrent nodes finish
-decides nothing, and a resume takes the same way.
+Where the graph splits, its parts run as the items of a `ctx.map`. A node that several edges lead to runs in
+the innermost part that alone can reach it, once nothing more can arrive. So the order in which concurrent
+nodes finish decides nothing, and a resume takes the same way.
 """
 
 import copy
 import json
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from runtime import callables
@@ -26,12 +25,15 @@ from runtime.tools.base import Tool
 MAX_SHOWN_CHARS = 20_000  # of a node's input or output, in its event
 
 
+Outputs = dict[str, tuple[int, Any]]  # each node's latest, with its step
+
+
 @dataclass(frozen=True, slots=True)
 class _Arrival:
     edge: Edge
     value: Any
-    outputs: dict[str, tuple[int, Any]]  # of the nodes on its way, each with its step
-    step: int
+    step: int  # how many nodes lead up to it
+    merged: bool = False  # nothing more can arrive at its target
 
 
 class CompiledGraph(Agent):
@@ -68,71 +70,80 @@ class CompiledGraph(Agent):
 
     async def run(self, ctx: Context) -> Any:
         value = self._input(ctx)
-        pending = await self._follow(ctx, _Arrival(Edge(START, START), value, {START: (0, value)}, 0))
-        while ready := self._ready(pending):
-            merged = [self._merged([each for each in pending if each.edge.target == name]) for name in ready]
-            pending = [each for each in pending if each.edge.target not in ready]
-            pending += await self._run_all(ctx, merged)
-        if not pending:
+        arrivals = await self._leave(ctx, START, value, 0)
+        if not (arrivals := await self._run(ctx, arrivals, {START: (0, value)}, {END})):
             raise ConfigError(f"Nothing reached the END of graph {self.name!r}: a branch chose no target.")
-        return self._merged(pending).value
+        return self._merged(arrivals).value
 
     def _input(self, ctx: Context) -> Any:
-        if ctx.input is not None or self.input_type in (str, Any):
-            return ctx.request if ctx.input is None else ctx.input
+        given = ctx.request if ctx.input is None and ctx.view.request is None else ctx.input
+        if not isinstance(given, str) or self.input_type in (str, Any):
+            return given
         try:
-            return json.loads(ctx.request)
+            return json.loads(given)
         except (ValueError, RecursionError) as error:
             if self.input_schema is None:
-                return ctx.request
+                return given
             raise InvalidInput(f"The input of {self.name!r} must be JSON: {error}") from None
 
-    async def _run_all(self, ctx: Context, arrivals: list[_Arrival]) -> list[_Arrival]:
-        """Run these nodes at once, and what follows them as far as the next merges."""
-        if len(arrivals) == 1:
-            return await self._follow(ctx, arrivals[0])
-        by_target = {arrival.edge.target: arrival for arrival in arrivals}
-        reached = await ctx.map(
-            lambda ctx, name: self._follow(ctx, by_target[name]), by_target, concurrency=len(arrivals)
-        )
-        return [arrival for each in reached for arrival in each]
+    async def _run(
+        self, ctx: Context, pending: list[_Arrival], outputs: Outputs, shared: set[str]
+    ) -> list[_Arrival]:
+        """Run nodes until all that is left waits at a `shared` one, which a concurrent part can reach too."""
+        while names := self._ready(pending, shared):
+            ready = {
+                name: self._merged([each for each in pending if each.edge.target == name]) for name in names
+            }
+            pending = [each for each in pending if each.edge.target not in ready]
+            if len(ready) == 1:
+                pending += await self._run_node(ctx, ready[names[0]], outputs)
+            else:
+                waiting = [each.edge.target for each in pending]
+                pending += await self._run_parts(
+                    ctx, ready, outputs, shared | {*waiting} | self.shape.reachable(waiting)
+                )
+        return pending
 
-    async def _follow(self, ctx: Context, arrival: _Arrival) -> list[_Arrival]:
-        at_merges: list[_Arrival] = []
-        while True:
-            if (name := arrival.edge.target) != START:
-                arrival = await self._run_node(ctx, self.shape.nodes[name], arrival)
-            onward = await self._edges_from(ctx, name, arrival)
-            at_merges += [each for each in onward if each.edge.target in self.shape.merges]
-            onward = [each for each in onward if each.edge.target not in self.shape.merges]
-            if len(onward) != 1:
-                return at_merges + (await self._run_all(ctx, onward) if onward else [])
-            [arrival] = onward
+    async def _run_parts(
+        self, ctx: Context, ready: dict[str, _Arrival], outputs: Outputs, shared: set[str]
+    ) -> list[_Arrival]:
+        async def run_part(ctx: Context, names: list[str]) -> tuple[list[_Arrival], Outputs]:
+            own, others = dict(outputs), self.shape.reachable(ready.keys() - names)
+            return await self._run(ctx, [ready[name] for name in names], own, shared | others), own
 
-    async def _run_node(self, ctx: Context, node: Node, arrival: _Arrival) -> _Arrival:
+        results = await ctx.map(run_part, self.shape.parts(list(ready)), concurrency=len(ready))
+        for _, own in results:
+            outputs |= {
+                name: output for name, output in own.items() if output[0] >= outputs.get(name, output)[0]
+            }
+        return [arrival for arrivals, _ in results for arrival in arrivals]
+
+    async def _run_node(self, ctx: Context, arrival: _Arrival, outputs: Outputs) -> list[_Arrival]:
+        node = self.shape.nodes[arrival.edge.target]
         if (step := arrival.step + 1) > self._max_steps:
             raise LimitExceeded(
                 f"Graph {self.name!r} would run {node.name!r} as step {step}, past its limit of "
                 f"{self._max_steps}. If that is no endless cycle, compile it with a higher max_steps."
             )
-        value = arrival.value if node.inputs is None else _mapped(node, arrival.outputs)
+        value = arrival.value if node.inputs is None else _mapped(node, outputs)
         self._interrupt(ctx, "before", node, value)
         await ctx.emit(Event(node=NodeStep(node.name, "started", step, _shown(value))))
         output = await node.run(ctx, value)
         await ctx.emit(Event(node=NodeStep(node.name, "finished", step, _shown(output))))
         self._interrupt(ctx, "after", node, output)
-        return _Arrival(arrival.edge, output, arrival.outputs | {node.name: (step, output)}, step)
+        outputs[node.name] = step, output
+        return await self._leave(ctx, node.name, output, step)
 
     def _interrupt(self, ctx: Context, when: str, node: Node, value: Any) -> None:
         if node.name in self._interrupts[when]:
             ctx.interrupt({"node": node.name, "when": when, "value": _shown(value)})
 
-    async def _edges_from(self, ctx: Context, name: str, arrival: _Arrival) -> list[_Arrival]:
+    async def _leave(self, ctx: Context, name: str, output: Any, step: int) -> list[_Arrival]:
         edges = [edge for edge in self.shape.edges if edge.source == name]
         for branch in self.shape.branches:
             if branch.source == name:
-                edges += [Edge(name, target) for target in await self._choose(ctx, branch, arrival.value)]
-        return [replace(arrival, edge=edge) for edge in edges]
+                edges += [Edge(name, target) for target in await self._choose(ctx, branch, output)]
+        return [_Arrival(edge, output, step, merged=edge.target not in self.shape.merges) for edge in edges]
 
     async def _choose(self, ctx: Context, branch: Branch, value: Any) -> list[str]:
         async def choose() -> list[str]:
@@ -150,11 +161,13 @@ class CompiledGraph(Agent):
         chosen: list[str] = await ctx.record(choose)
         return chosen
 
-    def _ready(self, pending: list[_Arrival]) -> list[str]:
-        """The merges, END aside, that no other pending value is on its way to."""
-        waiting = list(dict.fromkeys(each.edge.target for each in pending if each.edge.target != END))
-        ready = [name for name in waiting if not self._expects_more(name, waiting, pending)]
-        return ready or waiting[:1]  # in a cycle, two merges may each be on the way to the other
+    def _ready(self, pending: list[_Arrival], shared: set[str]) -> list[str]:
+        """The nodes that have their input, and that nothing else is on its way to."""
+        waiting = list(dict.fromkeys(each.edge.target for each in pending))
+        complete = {each.edge.target for each in pending if each.merged}
+        ours = [name for name in waiting if name in complete or name not in shared]
+        ready = [name for name in ours if name in complete or not self._expects_more(name, waiting, pending)]
+        return ready or ours[:1]  # in a cycle, two nodes may each be on the way to the other
 
     def _expects_more(self, name: str, waiting: list[str], pending: list[_Arrival]) -> bool:
         shape, others = self.shape, [other for other in waiting if other != name]
@@ -165,27 +178,31 @@ class CompiledGraph(Agent):
         return name in shape.reachable(upstream) | shape.reachable(others, forward_only=True)
 
     def _merged(self, arrivals: list[_Arrival]) -> _Arrival:
-        first, by_join = arrivals[0], defaultdict(list)
-        for arrival in arrivals:
-            by_join[arrival.edge.join].append(arrival)
-        if len(by_join) > 1 or (len(arrivals) > 1 and not first.edge.join):
+        first, senders = arrivals[0], {each.edge.source for each in arrivals}
+        if first.merged and len(arrivals) == 1:
+            return first
+        is_join = first.edge.join and all(each.edge.join == first.edge.join for each in arrivals)
+        if is_join and len(senders) < len(arrivals):
+            raise ConfigError(
+                f"In graph {self.name!r}, a source of the join at {first.edge.target!r} has run several "
+                "times, and the join takes one value from each. Lead to it only when the cycle ends, with a "
+                "branch."
+            )
+        if len(arrivals) > 1 and not is_join:
             sources, target = [each.edge.source for each in arrivals], first.edge.target
             raise ConfigError(
                 f"In graph {self.name!r}, values from {' and '.join(map(repr, sources))} reach {target!r} at "
                 f"once. Join them: add_edge({sources!r}, {END if target == END else repr(target)}) passes "
                 "their outputs together, by name."
             )
-        if not first.edge.join:
-            return first
         values = {each.edge.source: each.value for each in arrivals}
-        outputs = sorted(
-            (item for each in arrivals for item in each.outputs.items()), key=lambda item: item[1][0]
-        )
         joined = {source: values[source] for source in first.edge.join if source in values}
-        return _Arrival(first.edge, joined, dict(outputs), max(each.step for each in arrivals))
+        return _Arrival(
+            first.edge, joined if is_join else first.value, max(each.step for each in arrivals), merged=True
+        )
 
 
-def _mapped(node: Node, outputs: Mapping[str, tuple[int, Any]]) -> Any:
+def _mapped(node: Node, outputs: Outputs) -> Any:
     """A source that has not run, since a branch went another way, is left out."""
 
     def value_at(path: str) -> Any:

@@ -61,7 +61,14 @@ class Shape:
         return found
 
     def successors(self, node: str) -> list[str]:
-        return [edge.target for edge in self.all_edges if edge.source == node]
+        return self._successors.get(node, [])
+
+    @cached_property
+    def _successors(self) -> dict[str, list[str]]:
+        successors: dict[str, list[str]] = {}
+        for edge in self.all_edges:
+            successors.setdefault(edge.source, []).append(edge.target)
+        return successors
 
     def reachable(self, nodes: Iterable[str], *, avoiding: str = "", forward_only: bool = False) -> set[str]:
         """What lies one or more edges on from any of these nodes, on ways that do not pass `avoiding`."""
@@ -73,3 +80,14 @@ class Shape:
                     found.add(target)
                     todo += [target] * (target != avoiding)
         return found
+
+    def parts(self, nodes: list[str]) -> list[list[str]]:
+        """Splits nodes that run at once. Those whose ways meet before all the ways do are one part."""
+        reach = {node: self.reachable([node]) for node in nodes}
+        common = set.intersection(*reach.values())
+        parts: list[list[str]] = []
+        for node in nodes:
+            meets = [part for part in parts if any(reach[node] & reach[other] - common for other in part)]
+            parts = [part for part in parts if part not in meets]
+            parts.append([*(other for part in meets for other in part), node])
+        return parts if len(parts) > 1 else [[node] for node in nodes]

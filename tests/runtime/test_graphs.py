@@ -201,3 +201,36 @@ def test_compile_refuses_by_name(nodes, edges, cause):
 async def test_a_branch_that_chooses_no_target_of_its_own_is_named():
     steps = graph({"a": text}, (START, lambda _: "b", ["a"]), ("a", END))
     assert "chose 'b', which is not one of its targets: a" in (await last(steps)).error.message
+
+
+async def test_a_join_and_a_cycle_do_not_wait_for_an_approval_elsewhere():
+    seen, pay = [], counted(approval=True)
+    built = graph(
+        {
+            "a": lambda _: 1,
+            "b": lambda _: 2,
+            "sum": lambda both: sum(both.values()),
+            "count": lambda n: seen.append(n) or n + 1,
+            "five": lambda _: 5,
+            "pay": pay,
+        },
+        *[(START, "a"), (START, "b"), (["a", "b"], "sum"), ("sum", "count")],
+        ("count", lambda n: "count" if n < 5 else END, ["count", END]),
+        *[(START, "five"), ("five", "pay"), ("pay", END)],
+    )
+    assert waiting(await Chat(built).send())
+    assert seen == [3, 4]
+
+
+async def test_a_join_refuses_to_drop_values():
+    built = graph(
+        {"zero": lambda _: 0, "page": lambda n: n + 1, "rows": str, "title": str, "report": str},
+        *[(START, "zero"), ("zero", "page"), (START, "title")],
+        ("page", lambda n: ["page", "rows"] if n < 3 else "rows", ["page", "rows"]),
+        *[(["rows", "title"], "report"), ("report", END)],
+    )
+    assert "the join takes one value from each" in (await last(built)).error.message
+
+
+async def test_none_stays_none_in_a_nested_graph():
+    assert (await last(Chain("outer", lambda _: None, Chain("inner", repr)))).output == "None"
