@@ -18,6 +18,18 @@ T = TypeVar("T")
 turn_executor: contextvars.ContextVar[Executor | None] = contextvars.ContextVar("executor", default=None)
 
 
+#: The thread of each turn that is running in this process.
+turn_threads: dict[object, int] = {}
+
+
+def may_be_in_turn() -> bool:
+    """A thread that a tool starts does not inherit its context, so any other thread may be a turn's."""
+    if turn_executor.get():
+        return True
+    event_loops = {threading.main_thread().ident, *list(turn_threads.values())}
+    return bool(turn_threads) and threading.get_ident() not in event_loops
+
+
 @contextmanager
 def setting(variable: contextvars.ContextVar[T], value: T) -> Iterator[None]:
     token = variable.set(value)

@@ -20,7 +20,7 @@ CallStatus = Literal["pending", "waiting", "started", "detached"] | ResultStatus
 TRANSITIONS: dict[CallStatus, set[CallStatus]] = {
     # It has not run. "ok" is a result from a before_tool hook, and "unknown" follows a restore from backup.
     "pending": {"waiting", "started", "ok", "not_run", "unknown"},
-    "waiting": {"started", "ok", "not_run"},
+    "waiting": {"started", "ok", "not_run", "unknown"},
     # Its body may be running. It goes back to "pending" only when we know that the body never began.
     "started": {"pending", "waiting", "detached", "ok", "error", "unknown"},
     # A long-running tool has returned its ticket.
@@ -70,6 +70,7 @@ class ToolCall:
     approval_id: str | None = None
     edits: int = 0  # how often an approver has replaced `args`
     attempts: int = 0
+    may_have_run: bool = False  # an earlier attempt of an `idempotent` call ended without a result
     started_at: float | None = None
     finished_at: float | None = None
     settlement: Settlement | None = None
@@ -107,6 +108,7 @@ class ToolCall:
         self.status, self.finished_at = status, None
 
     def start(self) -> None:
+        self.may_have_run = (self.may_have_run or self.status == "started") and not self.settlement
         self.move("started")
         self.attempts, self.started_at = self.attempts + 1, time.time()
         self.settlement, self.state, self.traceback = None, StateChange(), ""
@@ -130,10 +132,10 @@ class ToolCall:
             setattr(self, each.name, getattr(earlier, each.name))
 
     def give_up(self, cause: str, language: str) -> None:
-        """End a call that has no result of its own with whatever is known of it."""
+        """End a call that has no result of its own with what is known: a settlement, not run, or unknown."""
         if self.apply_settlement(language):
             return
-        if self.status in ("pending", "waiting"):
+        if self.status in ("pending", "waiting") and not (self.may_have_run and self.effect != "read"):
             self.finish("not_run", texts.NOT_RUN(language, cause=cause).strip())
         else:
             self.finish("unknown", texts.INTERRUPTED(language, cause=cause))

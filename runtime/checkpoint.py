@@ -34,7 +34,7 @@ class Frame:
     operation: Operation | None = None  # what was asked for, to compare on resume
     agent: str | None = None  # set once the agent has begun
     state: Any = None  # private to the agent
-    epoch: int = 0  # how often the agent has asked for a new round of operations
+    epoch: int = 0  # how often the agent has saved with `new_round`; it is part of its operations' keys
     question: int = 0  # the number of its latest own interrupt
     round: tuple[str, ...] = ()  # the calls whose results it has yet to log
     failed: FunctionResponse | None = None  # of a `ctx.call`, until its code catches that and goes on

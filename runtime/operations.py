@@ -1,13 +1,14 @@
 """The recorded outcome of an operation: a tool call, a child run or a wait."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import PydanticCustomError
 
-from runtime.jsondata import clean_text, coerce_json
+from runtime import typed
+from runtime.jsondata import NotData, clean_text, coerce_json
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -20,22 +21,35 @@ class Failure:
     attributes: dict[str, Any] = field(default_factory=dict)
 
     @staticmethod
-    def of(error: Exception) -> "Failure":
+    def of(error: BaseException) -> "Failure":
+        if not isinstance(error, Exception):  # code sees a cancellation that it goes on from as a timeout
+            error = TimeoutError()
+        if isinstance(error, ValidationError):
+            problems = [[each["type"], each["msg"], each["loc"]] for each in error.errors()]
+            return Failure(types=(_name(ValidationError),), message=error.title, args=(_encoded(problems),))
         return Failure(
             types=tuple(_name(kind) for kind in type(error).__mro__ if issubclass(kind, Exception)),
             message=clean_text(str(error)),
-            args=tuple(map(coerce_json, error.args)),
-            attributes={name: coerce_json(value) for name, value in vars(error).items()},
+            args=tuple(map(_encoded, error.args)),
+            attributes={name: _encoded(value) for name, value in vars(error).items()},
         )
 
     def exception(self) -> Exception:
         """Of the nearest class that this process has loaded. Nothing is imported, and no `__init__` runs."""
-        loaded = {_name(kind): kind for kind in subclasses(Exception)}
+        if self.types[0] == _name(ValidationError):  # it can be made only by pydantic
+            problems: Any = [
+                {"type": PydanticCustomError(kind, message), "loc": place, "input": None}
+                for kind, message, place in typed.decode(self.args[0])
+            ]
+            return ValidationError.from_exception_data(self.message, problems)
+        loaded = {_name(kind): kind for kind in typed.subclasses(Exception)}
         for name in self.types:
             with suppress(Exception):
                 error: Exception = loaded[name].__new__(loaded[name])
-                error.args = self.args
-                vars(error).update(self.attributes)
+                error.args = tuple(typed.decode(list(self.args)))
+                vars(error).update({name: typed.decode(each) for name, each in self.attributes.items()})
+                if isinstance(error, OSError) and len(error.args) == 2:
+                    error.errno, error.strerror = error.args
                 if str(error) != self.message:
                     error.args = (self.message,)
                 return error
@@ -67,12 +81,10 @@ class Operation:
 _OPERATION = TypeAdapter(Operation)
 
 
-def subclasses(root: type) -> Iterator[Any]:
-    """The class and all that derive from it, with the newest of a parent's classes last."""
-    yield root
-    direct: list[type] = type.__subclasses__(root)
-    for kind in direct:
-        yield from subclasses(kind)
+def _encoded(value: Any) -> Any:
+    with suppress(NotData):
+        return typed.encode(value)
+    return typed.encode(coerce_json(value))
 
 
 def _name(kind: type) -> str:

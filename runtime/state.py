@@ -3,6 +3,7 @@
 import copy
 from collections import ChainMap
 from collections.abc import Awaitable, Callable, Iterator, Mapping, MutableMapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Literal, overload
@@ -78,8 +79,6 @@ def _merge(base: Any, ours: Any, theirs: Any) -> Any:
         return ours
     if ours == base:
         return theirs
-    if ours is theirs and (ours is None or ours is MISSING or isinstance(ours, bool)):
-        return ours
     unset = base is None or base is MISSING
     if isinstance(ours, dict) and isinstance(theirs, dict) and (unset or isinstance(base, dict)):
         sides = ({} if unset else base, ours, theirs)
@@ -105,11 +104,11 @@ class State(_Copying):
     """Writes stay here until the next event stores them. Changing a list or dict in place is a write too."""
 
     def __init__(self, own: dict[str, Any], *shared: dict[str, Any], updater: Updater) -> None:
-        self._own = own  # for this agent alone, so nobody else can change them
-        self._stored = ChainMap(own, *shared)
+        self._untracked: ChainMap[str, Any] = ChainMap({}, own)  # no other writer can change these
+        self._stored = ChainMap(self._untracked, *shared)
         self._updater = updater
         self._written: dict[str, Any] = {}
-        self._read: dict[str, Any] = {}  # the stored value that a write would be computed from
+        self._reads: dict[str, list[Any]] = {}  # the stored values that a write may be computed from
         self._read_in_step: set[str] = set()
         self._copies: dict[str, tuple[Any, Any]] = {}  # a list or dict as stored, and the copy handed out
 
@@ -117,14 +116,14 @@ class State(_Copying):
         if key in self._written:
             return self._written[key]
         value = self._stored.get(key, MISSING)
-        if isinstance(value, list | dict):
-            return self._copy_of(key, value)
         if key not in self._read_in_step:
-            self._read[key] = None if value is MISSING else value
             self._read_in_step.add(key)
+            self._reads[key] = []
+        if (seen := None if value is MISSING else value) not in self._reads[key][-1:]:
+            self._reads[key].append(seen)
         if value is MISSING:
             raise KeyError(key)
-        return value
+        return self._copy_of(key, value) if isinstance(value, list | dict) else value
 
     def __setitem__(self, key: str, value: Any) -> None:
         self._written |= require_json({key: value}, "state")
@@ -152,30 +151,57 @@ class State(_Copying):
     # For the engine
 
     def changes(self) -> StateChange:
-        copies = dict(self._copies)  # a tool's thread may still be adding to it
-        changed = {key: mine for key, (stored, mine) in copies.items() if mine != stored} | self._written
-        read = {key: self._read[key] for key in changed if key in self._read and key not in self._own}
-        return StateChange(require_json(changed, "state"), read)
+        values, read = {}, {}
+        for key, (stored, mine) in list(self._copies.items()):  # a tool's thread may still be adding to it
+            if mine != stored:
+                values[key], read[key] = mine, stored
+        for key, value in list(self._written.items()):
+            values[key] = value
+            if key not in read and (reads := self._reads.get(key)):
+                read[key] = _source_of(value, reads)
+        read = {key: value for key, value in read.items() if key in values and key not in self._untracked}
+        return StateChange(require_json(values, "state"), read)
 
     def take_changes(self, only: str | None = None) -> StateChange:
         change = self.changes()
-        if only is not None:
+        if only is None:
+            self._read_in_step.clear()
+        else:
             change = change.without([key for key in change.values if key != only])
         for key, value in change.values.items():
             held = self._written.pop(key) if key in self._written else self._copies[key][1]
-            self._read.pop(key, None)
-            self._copies.pop(key, None)
+            self._forget(key)
             if isinstance(held, list | dict):  # whoever holds it may change it again
-                self._read[key] = stored = copy.deepcopy(value)
-                self._copies[key] = (stored, held)
-        self._read_in_step.clear()
+                self._copies[key] = (copy.deepcopy(value), held)
         return change
 
-    def forget_reads(self) -> None:
-        """What this agent's own child or call has changed since is no collision with a later write."""
-        self._read = {key: value for key, value in self._read.items() if key in self._copies}
+    def accept(self, values: Mapping[str, Any]) -> None:
+        """This code's own child or call has stored these, so a later write here is no collision."""
+        for key in values.keys() & self._reads.keys():
+            self._reads[key] = [values[key]]
         for key in list(self._copies):
-            self.get(key)
+            if isinstance(value := self._stored.get(key), list | dict):
+                self._copy_of(key, value)
+
+    @contextmanager
+    def showing(self, values: Mapping[str, Any]) -> Iterator[None]:
+        """Let a hook read, and build on, changes that are about to be stored together with its own."""
+        shown = self._untracked.maps[0]
+        shown.update(copy.deepcopy(dict(values)))
+        for key in values:
+            self._read_in_step.discard(key)
+        try:
+            yield
+        finally:
+            shown.clear()
+            for key in values:
+                self._reads.pop(key, None)
+                self._read_in_step.discard(key)
+
+    def _forget(self, key: str) -> None:
+        self._reads.pop(key, None)
+        self._copies.pop(key, None)
+        self._read_in_step.discard(key)
 
     def _copy_of(self, key: str, value: list[Any] | dict[str, Any]) -> Any:
         stored, mine = self._copies.get(key, (None, None))
@@ -186,8 +212,18 @@ class State(_Copying):
             mine.clear()
             (mine.extend if isinstance(mine, list) else mine.update)(fresh)
             fresh = mine
-        self._read[key], self._copies[key] = value, (value, fresh)
+        self._copies[key] = (value, fresh)
         return fresh
+
+
+def _source_of(value: Any, reads: list[Any]) -> Any:
+    """Which of several reads a new value was made from: the latest that it contains, or else the first."""
+    for read in reversed(reads):
+        if isinstance(value, list) and isinstance(read, list) and value[: len(read)] == read:
+            return read
+        if isinstance(value, dict) and isinstance(read, dict) and read.keys() <= value.keys():
+            return read
+    return reads[0]
 
 
 class Values(_Copying):

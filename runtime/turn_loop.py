@@ -48,11 +48,11 @@ class _InboxControls(Controls):
         self._loop = loop
 
     async def check_stop(self) -> None:
-        await self._loop.poll_inbox()
+        await self._loop.look()
 
     async def check_budget(self) -> None:
         if self._loop.inbox.expire_hold():
-            await self._loop.poll_inbox()
+            await self._loop.look()
 
 
 class TurnLoop:
@@ -194,7 +194,8 @@ class TurnLoop:
             await self.inbox.discard(stale)
             # Reload: a stale settlement is also on its call's row, which may have been read before it.
             self._preloaded = None
-        separately = self._services.tree.root.replays  # each message is a workflow's whole input
+        tree = self._services.tree  # a message is a workflow's whole input, unless a model reads it first
+        separately = not tree.root.converses and any(agent.replays for agent in tree.values())
         if (action := scheduler.next_action(snapshot, self.checkpoint, separately=separately)) is None:
             self._preloaded = None
             return False
@@ -208,7 +209,7 @@ class TurnLoop:
             self._turn = None
         return True
 
-    async def poll_inbox(self) -> None:
+    async def look(self) -> None:
         """Read the inbox now, and apply its stops and answers to the running turn."""
         self._apply(await self.inbox.read())
 
@@ -284,7 +285,7 @@ class TurnLoop:
             await self.inbox.changed.wait()
             self.inbox.changed.clear()
             try:
-                await self.poll_inbox()
+                await self.look()
             except Exception as error:  # a turn that cannot receive a stop must not go on
                 turn.journal.abort(error)
                 return

@@ -22,7 +22,6 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from runtime.errors import ConfigError
 from runtime.jsondata import MAX_DEPTH, NotData, clean_text, to_data, to_json
-from runtime.operations import subclasses
 
 TAG = "$type"
 
@@ -92,9 +91,17 @@ def adapter(annotation: Any) -> TypeAdapter[Any]:
 _cached_adapter = lru_cache(maxsize=1024)(TypeAdapter)
 
 
+def subclasses(root: type) -> Iterator[Any]:
+    """The class and all that derive from it, with the newest of a parent's classes last."""
+    yield root
+    direct: list[type] = type.__subclasses__(root)
+    for kind in direct:
+        yield from subclasses(kind)
+
+
 def _taken_apart(value: Any) -> tuple[str, Any]:
     kind, name = type(value), f"{type(value).__module__}:{type(value).__qualname__}"
-    if kind is dict:
+    if isinstance(value, dict):  # a Counter or a defaultdict comes back as a plain one
         return "dict", [[key, item] for key, item in value.items()]
     if kind in _COLLECTIONS.values():
         return kind.__name__, list(value)
@@ -151,7 +158,7 @@ def _put_together(name: str, content: Any, declared: Any) -> Any:
 
 def _find_class(name: str, declared: Any) -> Any:
     module, _, qualname = name.partition(":")
-    if found := _declared_classes(declared).get(qualname):
+    if found := _declared_classes(declared).get(name):
         return found
     with suppress(KeyError, AttributeError):
         return reduce(getattr, qualname.split("."), sys.modules[module])
@@ -164,7 +171,7 @@ def _find_class(name: str, declared: Any) -> Any:
 
 @lru_cache(maxsize=1024)
 def _classes_in(declared: Any) -> dict[str, type]:
-    return {kind.__qualname__: kind for kind in _walk(declared, set())}
+    return {f"{kind.__module__}:{kind.__qualname__}": kind for kind in _walk(declared, set())}
 
 
 def _declared_classes(declared: Any) -> dict[str, type]:

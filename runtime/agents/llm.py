@@ -13,11 +13,11 @@ from runtime import callables, typed
 from runtime.agents.base import Agent
 from runtime.agents.tree import transfer_targets
 from runtime.context import AgentLike, Context, Instruction
-from runtime.engine.contexts import scope_of
+from runtime.engine.contexts import agent_scope
 from runtime.engine.journal import Changes
 from runtime.engine.model_call import call_model
 from runtime.engine.scope import Scope
-from runtime.engine.tool_calls import call_tools, prepare_calls
+from runtime.engine.tool_calls import prepare_calls, run_round
 from runtime.errors import ModelError, ToolsUnavailable
 from runtime.events import Error, Event
 from runtime.jsondata import NotData, clean_text
@@ -59,7 +59,7 @@ class LlmAgent(Agent):
 
     async def run(self, ctx: Context) -> None:
         """The model loop. Its position is the frame's open round, so a resume enters it like any pass."""
-        scope = scope_of(ctx)
+        scope = agent_scope(ctx)
         cancel_scope = scope.turn.cancel_scope
         tools = await self._gather_tools(scope)
         while not scope.frame.finished:
@@ -73,7 +73,7 @@ class LlmAgent(Agent):
                 )
             if scope.frame.round:
                 cancel_scope.safe_point("after_model")
-                await call_tools(scope, tools, scope.frame.round, partial(self._report_results, scope))
+                await run_round(scope, tools, scope.frame.round, partial(self._report_results, scope))
 
     async def _gather_tools(self, scope: Scope) -> dict[str, Tool]:
         targets = list(transfer_targets(scope.path.lineage))
@@ -118,11 +118,11 @@ class LlmAgent(Agent):
         await scope.commit(replace(changes, calls=calls))
 
     async def _report_results(self, scope: Scope, results: Event) -> Changes:
-        if final := results.actions.skip_summarization:
-            results.turn_complete = True
-            if self.output_key:
-                results.actions.state_delta[self.output_key] = results.answer
-        return scope.changes(await scope.prepare(results), round=(), finished=final)
+        final = results.turn_complete = results.actions.skip_summarization
+        results = await scope.prepare(results)
+        if final and self.output_key:
+            results.actions.state_delta[self.output_key] = results.answer
+        return scope.changes(results, round=(), finished=final)
 
     async def _answer(self, scope: Scope, reply: Event) -> None:
         reply = await scope.prepare(replace(reply, turn_complete=True))

@@ -1,7 +1,6 @@
 """An agent that is a plain async function."""
 
 import inspect
-import json
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, TypedDict, Unpack, get_type_hints, overload
@@ -62,7 +61,8 @@ class Workflow(Agent):
             return await self.function(ctx)
 
         async def read_input() -> Any:  # recorded, since it may have generated defaults
-            return self.parse_input(ctx.input, ctx.request)
+            passed = ctx.view.request is not None and self.input_type is Any  # by code, so None is a value
+            return ctx.input if passed else self.parse_input(ctx.input, ctx.request)
 
         if self.input_schema is None:
             return await self.function(ctx, await read_input())
@@ -84,10 +84,11 @@ class Workflow(Agent):
 
     def _parse_text(self, text: str) -> Any:
         try:
-            json.loads(text)
-        except (ValueError, RecursionError):
-            return self._input.validate_python(text)  # right for `str | None` or a date, and else an error
-        return self._input.validate_json(text)
+            return self._input.validate_json(text)
+        except ValidationError:
+            if _is_json_record(text):
+                raise
+        return self._input.validate_python(text)  # right for `str | None` or a date, and else an error
 
 
 def _is_json_record(text: str) -> bool:

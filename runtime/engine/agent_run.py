@@ -1,5 +1,6 @@
 """Runs one agent as an operation: its hooks, its body, and the transfer it may end with."""
 
+import asyncio
 import inspect
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
@@ -33,17 +34,17 @@ async def run_child(parent: Scope, agent: Agent) -> Any:
 
 async def child_run(parent: Scope, path: AgentPath, operation: Operation, *, typed: bool) -> Any:
     outcome = await parent.perform(operation, partial(_run_at, parent, path, operation))
-    _take_over(parent, outcome)
+    _adopt_outcome(parent, outcome)
     return output_of(parent, outcome, path.lineage[-1], typed)
 
 
 async def _run_below(parent: Scope, path: AgentPath) -> None:
-    _take_over(parent, await run_agent(parent, parent.operations, path))
+    _adopt_outcome(parent, await run_agent(parent, parent.operations, path))
 
 
-def _take_over(parent: Scope, outcome: dict[str, Any]) -> None:
+def _adopt_outcome(parent: Scope, outcome: dict[str, Any]) -> None:
     """A child's answer is its parent's. Its exit or break goes on up if there is something for it to end."""
-    parent.state.forget_reads()
+    parent.accept_own_writes()
     if outcome["answer"] and not parent.replays:
         parent.update_frame(
             last_answer=outcome["answer"], output=outcome.get("output") and tuple(outcome["output"])
@@ -73,7 +74,8 @@ async def run_parallel(parent: Scope, agents: Sequence[Agent]) -> None:
     try:
         with parent.operations.one_at_a_time():
             await gather(parent.journal, [partial(_run_below, parent, path) for path in paths])
-    except Exception as error:  # if the parent catches it, a resume must not continue the cancelled ones
+    except (Exception, asyncio.CancelledError) as error:
+        # If the parent catches this and goes on, a resume must not continue the cancelled ones.
         unfinished = (_run_of(path) for path in paths if not parent.journal.outcome(path.address))
         parent.operations.failures = [replace(run, failure=Failure.of(error)) for run in unfinished]
         raise
@@ -131,6 +133,10 @@ async def _run(scope: Scope, operation: Operation) -> None:
     try:
         with callables.setting(in_hook, False):  # a hook may run a sub-agent
             await _close(scope, operation, await _run_stages(scope))
+    except asyncio.CancelledError:
+        if not cancel_scope.cancel:  # its parent's own timeout, or a sibling's failure
+            scope.drop_drafts()
+        raise
     except Exception as error:
         vars(error).setdefault("run_path", scope.run_path)  # the innermost agent is the one to blame
         scope.drop_drafts()  # its parent may catch this, and go on without it
@@ -184,11 +190,13 @@ async def _run_body(scope: Scope) -> None:
     try:
         running = scope.agent.run(scope.context)
         if inspect.isasyncgen(running):
-            async with aclosing(running):
-                async for event in running:
-                    await scope.emit(as_event(event))
+            with scope.operations.watching():
+                async with aclosing(running):
+                    async for event in running:
+                        await scope.emit(as_event(event))
         elif inspect.isawaitable(running):
-            said = await running
+            with scope.operations.watching():
+                said = await running
             if scope.agent.replays:
                 await _give_output(scope, said)
             elif said is not None:
@@ -201,7 +209,7 @@ async def _run_body(scope: Scope) -> None:
     except Transferred:
         pass
     except Suspended:
-        await scope.flush()
+        await scope.flush_before_waiting()
         raise
     scope.update_frame(finished=True)
     await scope.flush()

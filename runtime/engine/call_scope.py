@@ -34,9 +34,10 @@ T = TypeVar("T")
 class CallScope:
     def __init__(self, scope: Scope, call: ToolCall) -> None:
         self.scope, self.call = scope, call
-        self.operations = Operations(scope.journal, call.address, f"Tool {call.tool!r}")
+        # What the body recorded came from its arguments, so an edit of those begins a new round.
+        self.operations = Operations(scope.journal, call.address, f"Tool {call.tool!r}", call.edits)
         self.state = scope.new_state(callables.from_any_thread(self._update_state))
-        self.fenced = False  # the lease was lost before the body could act
+        self.lost_lease = False  # the lease was lost before the body could act
         self.thread_job: Future[Any] | None = None
         self.context = _ToolContext(self)
 
@@ -101,6 +102,7 @@ class _ToolContext(ScopeContext, ToolContext):
         super().__init__(owner.scope, owner.state, artifacts, owner.operations)
         self.call_id, self.by_code, self.actions = owner.call.id, owner.call.by_code, Actions()
         self._owner, self._call = owner, owner.call
+        self._runs = Operations(owner.scope.journal, owner.call.address, f"Tool {owner.call.tool!r}")
         self._asked = 0
 
     async def record(self, function: Callable[[], Any], returns: Any = Any) -> Any:
@@ -112,10 +114,13 @@ class _ToolContext(ScopeContext, ToolContext):
             return typed.decode(await operations.run(*record), returns)
 
     def interrupt(self, question: Any) -> Any:
-        slot = self._next_slot("question")
-        if answer := waits.answers_at(self._scope.journal, self._call.address).get(slot):
-            return copy.deepcopy(answer.data)
-        raise waits.AnswerNeeded("question", slot, self._payload(question))
+        slot, payload = self._next_slot("question"), self._payload(question)
+        answers = waits.answers_at(self._scope.journal, self._call.address)
+        if self._call.edits and not (slot in answers and answers[slot].interrupt.payload == payload):
+            slot = f"{slot}@{self._call.edits}"  # the edit has changed the question
+        if slot in answers:
+            return copy.deepcopy(answers[slot].data)
+        raise waits.AnswerNeeded("question", slot, payload)
 
     def require_approval(self, note: Any = None, policy: Approval | None = None) -> None:
         slot = self._next_slot("approval")
@@ -135,21 +140,21 @@ class _ToolContext(ScopeContext, ToolContext):
         try:
             self._scope.turn.services.sessions.ensure_owner()
         except Exception as error:
-            self._owner.fenced = True
+            self._owner.lost_lease = True
             raise self._scope.journal.abort(error) from error
 
     async def delegate(self, agent: AgentLike, request: Any) -> Any:
         """The agent's exit, escalate and break-loop go no further than this call."""
         path = AgentPath(
-            address=self._operations.key_by_name(agent.name),
+            address=self._runs.key_by_name(agent.name),
             lineage=(as_agent(agent),),
             view=View(agent=agent.name, parent_call_id=self.call_id, request=input_text(request)),
-            input=None if isinstance(request, str) else request,
+            input=request,
             model_calls=self._scope.path.model_calls,
             outer_path=self.run_path,
             branch=self.branch,
         )
-        outcome = await run_agent(self._scope, self._operations, path)
+        outcome = await run_agent(self._scope, self._runs, path)
         return output_of(self._scope, outcome, path.lineage[0], typed=path.lineage[0].replays)
 
     def _next_slot(self, kind: str) -> str:

@@ -1,5 +1,7 @@
 """The operations that an agent's own code asks for: `ctx.call`, `ctx.run` with an input, and `ctx.map`."""
 
+import asyncio
+import copy
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -18,7 +20,7 @@ from runtime.engine.concurrency import gather
 from runtime.engine.journal import Changes
 from runtime.engine.operations import check_size, completed
 from runtime.engine.scope import Scope
-from runtime.engine.tool_calls import call_tools, prepare_calls
+from runtime.engine.tool_calls import prepare_calls, run_round
 from runtime.errors import ConfigError, LimitExceeded, ToolFailed
 from runtime.events import Event, View
 from runtime.jsondata import coerce_json, digest, to_json
@@ -38,6 +40,15 @@ def _operation(scope: Scope, name: str, given: Any) -> Operation:
     return Operation(key=key, name=name, digest=digest(text), summary=text[:SUMMARY_LENGTH])
 
 
+def _no_timeout(scope: Scope, what: str) -> TurnFailed:
+    return TurnFailed(
+        ConfigError(
+            f"Agent {scope.agent.name!r} cancelled {what} and went on, though that may have taken effect. "
+            "In place of asyncio.timeout, give the tool a timeout= and catch ToolFailed."
+        )
+    )
+
+
 # ctx.call
 
 
@@ -47,7 +58,6 @@ async def call(scope: Scope, tool: Tool, args: dict[str, Any]) -> Any:
     }
     operation = _operation(scope, f"call {tool.name}", given)
     outcome = await scope.perform(operation, partial(_call, scope, tool, given, operation))
-    scope.state.forget_reads()
     if control := outcome.get("control"):
         raise ControlRequested(control)
     if "typed" in outcome:
@@ -71,14 +81,17 @@ async def _call(scope: Scope, tool: Tool, args: dict[str, Any], operation: Opera
             frames = {**changes.frames, operation.key: replace(frame, round=(row.id,))}
             await scope.commit(replace(changes, frames=frames, calls=[row], lazy=True))
         if call_ids := journal.frame(operation.key).round:
-            await call_tools(scope, tools, call_ids, partial(_report, scope, operation))
+            await run_round(scope, tools, call_ids, partial(_result_step, scope, operation))
+    except asyncio.CancelledError:
+        scope.operations.unwinding = _no_timeout(scope, f"the call of {tool.name!r}")
+        raise
     except Exception as error:  # a hook's or the store's, after which the code cannot know what ran
         raise TurnFailed(error) from error
     if failed := journal.frame(operation.key).failed:
         raise ToolFailed(tool.name, failed.status, failed.response["error"], failed.id)
 
 
-async def _report(scope: Scope, operation: Operation, results: Event) -> Changes:
+async def _result_step(scope: Scope, operation: Operation, results: Event) -> Changes:
     row: ToolCall = scope.journal.calls[results.function_responses[0].id]
     response, control = row.response(), results.actions.control
     results.actions = replace(results.actions, skip_summarization=False, transfer_to_agent=None)
@@ -105,7 +118,7 @@ async def _prepare_retry(scope: Scope, operation: Operation) -> None:
     changes = Changes(frames={operation.key: replace(frame, retrying=False, failed=None)})
     if frame.failed.status == "unknown":
         settlement = await turn.services.sessions.settlement(turn.session.key, frame.failed.id)
-        if settlement is None or settlement.verdict == "retry":
+        if settlement is None:
             changes = Changes(frames={operation.key: replace(frame, retrying=False)})
         elif settlement.verdict == "happened":
             changes = completed(operation, {"json": settlement.result})
@@ -125,8 +138,15 @@ async def run(scope: Scope, agent: Agent, given: Any) -> Any:
     )
     path = scope.path.below(operation.key, (*scope.path.lineage, agent))
     return await child_run(
-        scope, replace(path, view=view, input=given, model_calls=[0]), operation, typed=True
+        scope, replace(path, view=view, input=_own_copy(given), model_calls=[0]), operation, typed=True
     )
+
+
+def _own_copy(value: Any) -> Any:
+    """A replay skips the agent, so its caller must not see a change that it makes in place."""
+    with suppress(TypeError, copy.Error):
+        return copy.deepcopy(value)
+    return value
 
 
 # ctx.map
@@ -151,21 +171,25 @@ async def map_items(
         address, branch = f"{operation.key}/{index}", f"{stem}.{index}"
         item = scope.child(replace(scope.path, address=address, branch=branch, is_last=False, is_item=True))
         try:
-            result = await callables.resolved(function(item.context, items[index]))
+            with item.operations.watching():
+                result = await callables.resolved(function(item.context, items[index]))
+            await item.end_item()
         except Suspended:
-            if item.state.changes() or item.artifacts.has_delta:  # before its own `ctx.interrupt`
-                await item.flush()
+            await item.flush_before_waiting()
             raise
         except Exception as error:
             failures[index] = error, item.operations.failures
             return None
-        await item.end_item()
         return result
 
     with scope.operations.one_at_a_time():
         branches = [partial(run_item, index) for index in range(len(items))]
-        results = await gather(scope.journal, branches, limit=concurrency, max_waiting=MAX_OPEN_ITEMS)
-    scope.state.forget_reads()
+        try:
+            results = await gather(scope.journal, branches, limit=concurrency, max_waiting=MAX_OPEN_ITEMS)
+        except asyncio.CancelledError:
+            scope.operations.unwinding = _no_timeout(scope, "a map")
+            raise
+    scope.accept_own_writes()
     if failures:
         scope.operations.failures += [each for index in sorted(failures) for each in failures[index][1]]
         raise failures[min(failures)][0]

@@ -19,9 +19,12 @@ from runtime.engine.operations import recording
 from runtime.engine.scope import Scope
 from runtime.errors import ConfigError, ToolsUnavailable
 from runtime.events import Event
-from runtime.jsondata import require_json
+from runtime.interrupts import Interrupt
+from runtime.jsondata import digest, require_json, to_json
+from runtime.operations import Operation
 from runtime.state import MISSING
 from runtime.tools.base import Tool
+from runtime.tools.function import FunctionTool, unwrapped
 from runtime.tools.toolbox import gather_tools
 
 T = TypeVar("T")
@@ -32,8 +35,10 @@ class AgentContext(ScopeContext, Context):
         super().__init__(scope, scope.state, scope.artifacts, scope.operations)
         self.address, self.view = scope.path.address, scope.path.view
         self.streaming, self.resumed = scope.streaming, scope.resumed
-        self._questions = count()
+        self._questions, self._last_slot = count(), self._slot
         self._passed: set[str] = set()  # the answered interrupts that replayed code has come to
+        if scope.replays and (asked := self._asked()):
+            scope.question_ahead = _question(asked.payload)
 
     @property
     def request(self) -> str:
@@ -69,8 +74,11 @@ class AgentContext(ScopeContext, Context):
 
     def interrupt(self, payload: Any = None) -> Any:
         payload = require_json(payload, f"The interrupt of agent {self.agent.name!r}")
+        self._operations.refuse_while_unwinding()
         if self._scope.replays:
             self._scope.update_frame(question=next(self._questions))
+            if asked := self._asked():
+                self._operations.require_same(_question(asked.payload), _question(payload))
             if self.targeted:
                 return self.answer
         self._forget_answer()
@@ -78,15 +86,19 @@ class AgentContext(ScopeContext, Context):
         journal.defer(
             Changes(frames={self.address: replace(journal.frame(self.address), question=frame.question)})
         )
-        raise waits.suspend(
+        first_time = waits.open_at(journal, self.address) is None
+        suspended = waits.suspend(
             journal, self.address, self._slot, kind="question", run_path=self.run_path, payload=payload
         )
+        raise self._scope.suspend(suspended, first_time=first_time)
 
     @property
     def targeted(self) -> bool:
         answered = self._slot in waits.answers_at(self._scope.journal, self.address)
         if answered and self._scope.replays and self._slot not in self._passed:
             self._passed.add(self._slot)
+            if self._slot == self._last_slot:
+                self._scope.question_ahead = None
             self._scope.discard_changes()  # they were stored when it began to wait
         return answered
 
@@ -130,6 +142,10 @@ class AgentContext(ScopeContext, Context):
         declared = self._scope.agent.tools
         for tool in declared:
             if isinstance(tool, Tool) and (tool.name == name or getattr(tool, "function", None) is wanted):
+                if _differ(tool, wanted):
+                    raise ConfigError(
+                        f"Agent {self.agent.name!r} calls a tool {name!r} that is not the one in its tools."
+                    )
                 return tool
         try:
             tools = await gather_tools(declared, self._scope.hooks.plugins)
@@ -152,12 +168,35 @@ class AgentContext(ScopeContext, Context):
         """Of the agent's latest own interrupt."""
         return f"agent#{number}" if (number := self._scope.frame.question) else "agent"
 
+    def _asked(self) -> Interrupt | None:
+        """The agent's latest own interrupt, whether it is answered or open."""
+        journal = self._scope.journal
+        if answer := waits.answers_at(journal, self.address).get(self._slot):
+            return answer.interrupt
+        waiting = waits.open_at(journal, self.address) if self.address in journal.checkpoint.frames else None
+        return waiting if waiting and waiting.slot == self._slot else None
+
     def _forget_answer(self) -> None:
         if self.targeted:
             self._scope.update_frame(question=self._scope.frame.question + 1)
 
 
-def scope_of(ctx: Context) -> Scope:
+def _differ(declared: Tool, wanted: Any) -> bool:
+    """Whether they are made from different functions. A declared tool may bind some arguments."""
+    if not isinstance(declared, FunctionTool) or not callable(wanted):
+        return False
+    function = wanted.function if isinstance(wanted, FunctionTool) else wanted
+    return bool(unwrapped(declared.function) != unwrapped(function))
+
+
+def _question(payload: Any) -> Operation:
+    text = to_json(payload)
+    return Operation(
+        key="", name="interrupt", digest=digest(text), summary=text[: code_operations.SUMMARY_LENGTH]
+    )
+
+
+def agent_scope(ctx: Context) -> Scope:
     """For `LlmAgent`, whose model calls and tool rounds have no public form."""
     assert isinstance(ctx, AgentContext)
     return ctx._scope  # noqa: SLF001  # private, so that no agent of a user has a way into the engine

@@ -1,6 +1,7 @@
 """Starts or resumes a turn, and drives it until it finishes, waits, pauses or fails."""
 
 import asyncio
+import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -97,6 +98,7 @@ async def end(
 ) -> Turn:
     """End a turn that is not running. No agent runs. The turn returned holds the events this made."""
     turn = _open(services, session, checkpoint, options)
+    turn.journal.opened = True
     await _raising_store_errors(turn, ending.cancel(_root_scope(turn), cancel))
     turn.queue.close()
     return turn
@@ -137,6 +139,7 @@ async def _launch_after(turn: Turn, first_step: FirstStep, *, guarded: bool = Fa
             with suppress(StateConflict):  # a hook's change collided, and a hook may run again
                 step = turn.journal.commit(replace(changes, status="running", guarded=guarded))
                 await _raising_store_errors(turn, step)
+                turn.journal.opened = True
                 break
     except asyncio.CancelledError:
         if turn.checkpoint.revision > revision:  # it is stored as running, and nobody else would end it
@@ -148,6 +151,7 @@ async def _launch_after(turn: Turn, first_step: FirstStep, *, guarded: bool = Fa
         for early in handle.connect(turn.cancel_scope.apply_threadsafe):
             turn.cancel_scope.apply(early)
     turn.services.live[turn.session.key] = turn
+    callables.turn_threads[turn] = threading.get_ident()
     with callables.setting(callables.turn_executor, turn.services.threads):
         turn.task = asyncio.create_task(_drive(turn, failure), name=turn.checkpoint.invocation_id)
     turn.task.add_done_callback(lambda _: _release(turn))
@@ -184,8 +188,13 @@ async def _drive(turn: Turn, failure: Exception | None) -> None:
         await turn.journal.close()
     for after_run in root.hooks["after_run"]:
         try:
+            root.state.take_changes()  # those of code that failed or was stopped
             await callables.call(after_run, root.context)
-        except Exception:
+            if lost := root.state.take_changes():
+                raise ConfigError(
+                    f"It is too late to store {', '.join(lost.values)}. Use an after_agent hook."
+                )
+        except (Exception, Aborted):
             logger.exception("An after_run hook failed.")
 
 
@@ -250,6 +259,7 @@ def _note_unsaved_results(turn: Turn) -> None:
 
 def _release(turn: Turn) -> None:
     turn.journal.closed = True
+    del callables.turn_threads[turn]
     turn.cancel_scope.release()
     turn.queue.close()
     if turn.services.live.get(turn.session.key) is turn:

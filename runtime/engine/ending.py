@@ -13,7 +13,8 @@ from runtime.engine.scope import Scope
 from runtime.engine.tool_calls import results_event
 from runtime.errors import AgentError, StateConflict, logger
 from runtime.events import Actions, Error, Event
-from runtime.models.base import Usage
+from runtime.models.base import ModelResponse, Usage
+from runtime.parts import Text, Thought
 from runtime.prompt import texts
 from runtime.state import StateChange
 
@@ -62,9 +63,11 @@ async def fail(root: Scope, error: BaseException) -> None:
     if isinstance(error, AgentError):
         failure = Error(error.kind, str(error), False)
     else:
-        culprit = getattr(error, "failed_hook", f"Agent {run_path[-1]!r}")
+        culprit = getattr(error, "culprit", f"Agent {run_path[-1]!r}")
         logger.error("%s failed.", culprit, exc_info=error)
-        failure = Error("agent", f"{culprit} raised {type(error).__name__}: {error}", False)
+        # These hooks are given text that they may be there to redact, and their exception may quote it.
+        text = "." if culprit.startswith(("The after_tool", "The on_tool_error")) else f": {error}"
+        failure = Error("agent", f"{culprit} raised {type(error).__name__}{text}", False)
     await _commit(root, Changes(status="failed", events=[_from_root(root, Event(error=failure), run_path)]))
 
 
@@ -79,7 +82,7 @@ async def _ended(root: Scope, call: ToolCall) -> ToolCall:
     while change := call.state_to_log:
         stored = replace(call, state=StateChange())
         try:
-            event = await _screened(root, call.state_event(change.values))
+            event = await _through_hooks(root, call.state_event(change.values))
             await root.journal.commit(Changes(events=[event], read=change.read, calls=[stored]))
             return stored
         except StateConflict as conflict:
@@ -105,17 +108,28 @@ def _from_root(root: Scope, event: Event, run_path: tuple[str, ...] = ()) -> Eve
 
 
 async def _commit(root: Scope, changes: Changes) -> None:
-    changes.events = [await _screened(root, event) for event in changes.events]
+    changes.events = [await _through_hooks(root, event) for event in changes.events]
     shown = {event.id for event in changes.events}
     drafts = [draft for draft in root.turn.drafts.values() if draft.event.id in shown]
     changes.setups = {digest: setup for draft in drafts for digest, setup in draft.setups.items()}
     await root.journal.commit(changes)
 
 
-async def _screened(root: Scope, event: Event) -> Event:
-    """A broken hook must not keep a turn from ending."""
+async def _through_hooks(root: Scope, event: Event) -> Event:
+    """Its own agent's hooks may be there to redact. If one fails, the turn ends without that content."""
+    tree, scope = root.turn.services.tree, root
+    if event.author != root.agent.name and event.author in tree:
+        path = root.path.below("", (tree[event.author],))
+        scope = root.child(replace(path, outer_path=event.run_path[:-1], branch=event.branch))
     try:
-        return (await root.through_hooks(event)).cleaned()
+        if event.model_call and (hooks := scope.hooks)["after_model"]:  # a reply that was cut short
+            reply = ModelResponse(list(event.content))
+            replaced = await hooks.first("after_model", scope.context, reply) or reply
+            parts = [Text(replaced)] if isinstance(replaced, str) else replaced.parts
+            event = replace(event, content=[part for part in parts if isinstance(part, Text | Thought)])
+        return (await scope.through_hooks(event)).cleaned()
     except Exception:
-        logger.exception("An on_event hook failed on one of a turn's last events.")
-        return event.cleaned()
+        logger.exception("A hook failed on one of a turn's last events.")
+        withheld = texts.UNCHECKED(root.language)
+        results = [replace(each, response=withheld, note="") for each in event.function_responses]
+        return replace(event, content=[*results]).cleaned()

@@ -68,40 +68,39 @@ async def _start(scope: Scope, call: ToolCall) -> None:
 
 async def _run_with_retries(attempt: CallScope, tool: Tool, before: ToolCall) -> None:
     scope, call = attempt.scope, attempt.call
-    may_have_run = before.status == "started"  # a crash or a pause cut off an earlier attempt
     for tries_left in reversed(range(tool.retries.attempts)):
         try:
-            result = await _run_body(attempt, tool, may_have_run)
+            result = await _await_body(attempt, tool)
         except Exception as error:
-            if isinstance(error, NotSent) and call.approval_id and not may_have_run:
+            if isinstance(error, NotSent) and call.approval_id and not call.may_have_run:
                 call.revert_to(before)  # the turn fails, and its Retry finds the approval unspent
                 raise
             if isinstance(error, ToolError) or not tries_left:
-                _record_error(attempt, error, may_have_run)
-                await _offer_error_to_hooks(attempt, tool, error)
+                _record_error(attempt, error)
+                await _offer_error_to_hooks(scope, tool, call, error)
                 return
             logger.warning("Tool %r failed and will be tried again: %s", tool.name, _describe(error))
         else:
             await _returned(attempt, tool, result)
             return
         await asyncio.sleep(tool.retries.seconds)
-        attempt, may_have_run = CallScope(scope, call), True
-        call.attempts += 1
+        call.start()
+        attempt = CallScope(scope, call)
 
 
-async def _run_body(attempt: CallScope, tool: Tool, may_have_run: bool) -> Any:
+async def _await_body(attempt: CallScope, tool: Tool) -> Any:
     call, language = attempt.call, attempt.scope.language
     body = asyncio.create_task(_body(attempt, tool), name=f"tool {tool.name} ({call.id})")
     try:
         await asyncio.wait([body], timeout=tool.timeout)
     except asyncio.CancelledError:
-        await _wind_down(attempt, tool, body, may_have_run)
+        await _wind_down(attempt, tool, body)
         raise
     timed_out = not body.done()
     if not await _stop(attempt, body):
         cause = texts.TIMED_OUT(language, seconds=tool.timeout) if timed_out else "it was cancelled."
         raise (ToolError if _never_began(attempt) else TimeoutError)(cause)
-    if attempt.fenced and not may_have_run:
+    if attempt.lost_lease:
         call.move("pending")
         call.give_up(texts.FENCED(language), language)
     return body.result()
@@ -133,7 +132,7 @@ def _as_result(tool: Tool, call: ToolCall, value: Any, *, plain: bool) -> _Resul
     return _Result(data)
 
 
-async def _wind_down(attempt: CallScope, tool: Tool, body: asyncio.Task[Any], may_have_run: bool) -> None:
+async def _wind_down(attempt: CallScope, tool: Tool, body: asyncio.Task[Any]) -> None:
     """The turn is unwinding. A call that can safely run again stays open, for a resume."""
     call, scope = attempt.call, attempt.scope
     with suppress(asyncio.CancelledError):
@@ -143,9 +142,9 @@ async def _wind_down(attempt: CallScope, tool: Tool, body: asyncio.Task[Any], ma
     if ended and error is None:
         await _returned(attempt, tool, body.result(), hook_timeout=HOOK_GRACE_SECONDS)
     elif isinstance(error, ToolError) or (isinstance(error, Exception) and tool.effect != "idempotent"):
-        _record_error(attempt, error, may_have_run)
-    elif isinstance(error, AnswerNeeded) or _never_began(attempt) or attempt.fenced:
-        call.move("started" if may_have_run else "pending")
+        _record_error(attempt, error)
+    elif isinstance(error, AnswerNeeded) or _never_began(attempt) or attempt.lost_lease:
+        call.move("started" if call.may_have_run else "pending")
     elif tool.effect == "write":
         call.state = _changes_so_far(attempt)
         call.give_up(texts.TURN_ENDED(scope.language), scope.language)
@@ -222,13 +221,14 @@ async def succeed(attempt: CallScope, tool: Tool, result: Any, hook_timeout: flo
         replacement = await hooks.first("after_tool", attempt.context, tool, _args(call), result)
         call.result = coerce_json(result if replacement is None else replacement)
 
-    try:
-        if hooks["after_tool"]:  # one may be there to redact, so what it has not passed is never stored
-            result, call.result = call.result, texts.WITHHELD(attempt.scope.language)
-            await run_with_grace(screen(result), timeout=hook_timeout, grace=HOOK_GRACE_SECONDS)
-    finally:
-        attempt.context.actions.skip_summarization |= tool.skip_summarization
-        _keep_changes(attempt)
+    with attempt.state.showing(call.state.values):  # a long-running tool changed them earlier
+        try:
+            if hooks["after_tool"]:  # one may be there to redact, so what it has not passed is never stored
+                result, call.result = call.result, texts.WITHHELD(attempt.scope.language)
+                await run_with_grace(screen(result), timeout=hook_timeout, grace=HOOK_GRACE_SECONDS)
+        finally:
+            attempt.context.actions.skip_summarization |= tool.skip_summarization
+            _keep_changes(attempt)
 
 
 def _keep_changes(attempt: CallScope) -> None:
@@ -251,11 +251,11 @@ def _changes_so_far(attempt: CallScope) -> StateChange:
 # Failures
 
 
-def _record_error(attempt: CallScope, error: Exception, may_have_run: bool) -> None:
+def _record_error(attempt: CallScope, error: Exception) -> None:
     """Only a ToolError says that nothing took effect, and it says so only of its own attempt."""
     call, declared = attempt.call, isinstance(error, ToolError)
     call.traceback = clean_text("".join(traceback.format_exception(error)))
-    if call.effect == "read" or (declared and not may_have_run):
+    if call.effect == "read" or (declared and not call.may_have_run):
         if not declared:
             logger.warning("Tool %r failed.", call.tool, exc_info=error)
         if _never_began(attempt):
@@ -275,16 +275,22 @@ def _record_error(attempt: CallScope, error: Exception, may_have_run: bool) -> N
     call.give_up(_describe(error), attempt.scope.language)
 
 
-async def _offer_error_to_hooks(attempt: CallScope, tool: Tool, error: Exception) -> None:
-    call = attempt.call
-    recovered = await attempt.scope.hooks.first("on_tool_error", attempt.context, tool, _args(call), error)
-    if recovered is None:
+async def _offer_error_to_hooks(scope: Scope, tool: Tool, call: ToolCall, error: Exception) -> None:
+    if not scope.hooks["on_tool_error"]:
         return
-    if call.status == "unknown":  # a hook cannot know what became of it either
-        call.add_note(call.result["error"])
+    hooked = CallScope(scope, call)  # not the failed attempt's, whose state changes are dropped
+    # A hook may be there to redact, so the exception's text is stored only if the hooks leave it.
+    cause = type(error).__name__
+    bare = texts.INTERRUPTED(scope.language, cause=cause) if call.status == "unknown" else cause
+    full, call.result = call.result, {"error": bare}
+    recovered = await scope.hooks.first("on_tool_error", hooked.context, tool, _args(call), error)
+    if recovered is None:
+        call.result = full
+    elif call.status == "unknown":  # a hook cannot know what became of it either
+        call.add_note(bare)
         call.result = coerce_json(recovered)
     else:
-        await succeed(attempt, tool, recovered)
+        await succeed(hooked, tool, recovered)
 
 
 def _args(call: ToolCall) -> Arguments:

@@ -87,6 +87,7 @@ class Journal:
         self.calls = {call.id: call for call in session.calls}  # those not in the log yet, or unsettled
         self.failure: Exception | None = None  # why nothing more can be written
         self.fatal: Exception | None = None  # why the turn must fail, even if its code has caught that
+        self.opened = False  # the run's first step is stored
         self.closed = False
         self._sessions, self._checkpoints = stores
         self._on_event, self._on_failure = on_event, on_failure
@@ -97,6 +98,7 @@ class Journal:
         self._answered: asyncio.Future[None] | None = None
         self._lazy_writer: asyncio.Task[None] | None = None
         self.outcome_count = 0
+        self.state_writes: list[tuple[Event, dict[str, Any]]] = []  # this run's, with their `temp:` keys
 
         stored = session.operations if checkpoint.operation_count else []
         if len(stored) != checkpoint.operation_count:
@@ -231,13 +233,13 @@ class Journal:
         events = [*changes.messages, *deferred.events, *changes.events]
         written = [event.actions.state_delta for event in events]
         while True:
-            current = self.session.state | self.checkpoint.values
+            current, writes = self.session.state | self.checkpoint.values, []
             for event, delta in zip(events, written, strict=True):
-                merged = _merged(StateChange(delta, dict(changes.read)), current, changes.merge)
-                event.actions = (
-                    replace(event.actions, state_delta=lasting(merged)) if delta else event.actions
-                )
-                checkpoint.values |= in_scope(merged, "temp")
+                if delta:
+                    merged = _merged(StateChange(delta, dict(changes.read)), current, changes.merge)
+                    event.actions = replace(event.actions, state_delta=lasting(merged))
+                    checkpoint.values |= in_scope(merged, "temp")
+                    writes.append((event, merged))
             step = Step(
                 checkpoint=checkpoint.emptied() if finished else checkpoint,
                 events=events,
@@ -253,6 +255,7 @@ class Journal:
             )
             try:
                 await self._sessions.commit(step, self._checkpoints)
+                self.state_writes += writes
                 return step
             except StateChanged as changed:
                 self.session.state |= changed.current

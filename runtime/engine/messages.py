@@ -1,5 +1,6 @@
 """Turns the messages that start a turn into its first events."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,6 +12,9 @@ from runtime.events import USER, Actions, Event, new_id
 from runtime.inbox import Incoming
 from runtime.jsondata import require_json
 from runtime.parts import File
+from runtime.plugins.base import Hooks
+
+HOOK_SECONDS = 60
 
 
 async def admit(
@@ -27,7 +31,8 @@ async def admit(
         if failure:  # the app may not have loaded, and its hooks with it
             raise failure
         with callables.setting(callables.turn_executor, root.turn.services.threads):
-            events = [await _screened(root, event) for event in events]
+            async with asyncio.timeout(HOOK_SECONDS):  # no stop can reach a turn that has not begun
+                events = [await _through_hooks(root, event) for event in events]
         hooked = root.state.take_changes()
     except Exception as error:
         empty = [replace(event, content=[], input=None, actions=Actions()) for event in events]
@@ -77,9 +82,16 @@ def _event(root: Scope, message: Incoming) -> Event:
     )
 
 
-async def _screened(root: Scope, event: Event) -> Event:
+async def _through_hooks(root: Scope, event: Event) -> Event:
     if event.author == USER:
-        if (replacement := await root.hooks.first("on_user_message", root.context, event)) is not None:
+        # After a transfer the turn starts below the root agent, whose own hooks must still see the message.
+        above = (plugin for agent in root.path.lineage[:-1] for plugin in agent.callbacks)
+        hooks = (
+            Hooks([*root.hooks.plugins, *(plugin for plugin in above if plugin not in root.hooks.plugins)])
+            if root.path.lineage[1:]
+            else root.hooks
+        )
+        if (replacement := await hooks.first("on_user_message", root.context, event)) is not None:
             event = in_place_of(event, replacement)
         event.actions.artifact_delta |= root.artifacts.take_delta()
     return event.cleaned()
@@ -100,7 +112,8 @@ def _state_delta(root: Scope) -> dict[str, object]:
 
 def _without_its_text(error: Exception) -> Exception:
     """A hook's exception may quote the message, so the session's log gets only its type."""
-    if (hook := getattr(error, "failed_hook", None)) is None:
-        return error
+    if (hook := getattr(error, "culprit", None)) is None:
+        late = isinstance(error, TimeoutError)
+        return AgentError(f"The on_user_message hooks took over {HOOK_SECONDS} seconds.") if late else error
     logger.error("%s failed.", hook, exc_info=error)
     return AgentError(f"{hook} raised {type(error).__name__}. The message is kept, and Retry sends it again.")

@@ -3,13 +3,13 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, NoReturn
 
 from runtime import callables, typed
 from runtime.checkpoint import Frame
-from runtime.engine.cancellation import TurnFailed
+from runtime.engine.cancellation import Aborted, Suspended, TurnCancelled, TurnFailed, Unwind
 from runtime.engine.journal import Changes, Journal
 from runtime.errors import ConfigError, LimitExceeded, UnsavableState
 from runtime.jsondata import NotData, to_json
@@ -29,6 +29,8 @@ class Operations:
         #: Failures that this code was given. They are recorded only if it catches them and goes on, so that
         #: a retry of a failed turn runs the failed operation again.
         self.failures: list[Operation] = []
+        self.unwinding: Unwind | None = None  # what is passing through this code, so that it must not go on
+        self.has_saved = False  # private state, with which a resume may skip code
         self._journal = journal
         self._address = address
         self._owner = owner
@@ -44,7 +46,17 @@ class Operations:
 
     def key_by_position(self) -> str:
         """For an operation that must come in the same place on every run."""
-        return f"{self._address}/{self._round}#{self._count('')}"
+        key = self.next_key
+        self._count("")
+        return key
+
+    @property
+    def next_key(self) -> str:
+        return f"{self._address}/{self._round}#{self.position}"
+
+    @property
+    def position(self) -> int:
+        return self._counts[""]
 
     def note_save(self, new_round: bool) -> None:
         """After a save, a resume may skip the code before it."""
@@ -83,7 +95,7 @@ class Operations:
                 journal.defer(Changes(frames=self.opening(operation)))
             try:
                 await body()
-            except Exception as error:
+            except (Exception, asyncio.CancelledError) as error:
                 if not journal.outcome(operation.key):
                     self.failures.append(replace(operation, failure=Failure.of(error)))
                 raise
@@ -103,8 +115,7 @@ class Operations:
     @contextmanager
     def one_at_a_time(self) -> Iterator[None]:
         """Keys follow the order of the code, which concurrent operations would not have."""
-        if self._journal.fatal:
-            raise TurnFailed(self._journal.fatal)
+        self.refuse_while_unwinding()
         if self._running:
             self._running.cancel()  # asyncio.gather would leave it running
             advice = "Use ctx.run_parallel, or ctx.map with the ctx that it gives each item."
@@ -114,8 +125,31 @@ class Operations:
         self._running = asyncio.current_task()
         try:
             yield
+        except (Suspended, TurnCancelled, TurnFailed, Aborted) as unwind:
+            self.unwinding = unwind
+            raise
         finally:
             self._running = None
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Around the code itself. It cannot end a wait by catching it, as a TaskGroup would."""
+        try:
+            yield
+        except (Exception, BaseExceptionGroup):
+            if not self.unwinding:
+                raise
+        if self.unwinding:
+            raise self.unwinding
+
+    def refuse_while_unwinding(self) -> None:
+        """A wait or a pause runs the code's `finally` blocks, though the code has not come to them yet."""
+        if self._journal.fatal:
+            raise TurnFailed(self._journal.fatal)
+        if _is_being_cancelled():
+            raise asyncio.CancelledError
+        if self.unwinding:
+            raise self.unwinding
 
     @property
     def _round(self) -> str:
@@ -130,12 +164,23 @@ class Operations:
             message = (
                 f"{self._owner} does not repeat what it did before, so the turn is stopped. "
                 f"Recorded: {recorded}. Asked for now: {asked}. Its code has changed or is not deterministic."
+                + (
+                    " If it skips operations after ctx.load, save with new_round=True."
+                    if self.has_saved
+                    else ""
+                )
             )
             self._fail(ConfigError(message))
 
     def _fail(self, error: Exception) -> NoReturn:
         self._journal.fatal = self._journal.fatal or error
         raise TurnFailed(self._journal.fatal)
+
+
+def _is_being_cancelled() -> bool:
+    with suppress(RuntimeError):  # a sync hook has no task
+        return bool((task := asyncio.current_task()) and task.cancelling())
+    return False
 
 
 def recording(

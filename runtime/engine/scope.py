@@ -12,7 +12,7 @@ from runtime import callables
 from runtime.agents.base import Agent
 from runtime.checkpoint import Frame, is_within
 from runtime.context import Context
-from runtime.engine.cancellation import ControlRequested, Transferred
+from runtime.engine.cancellation import ControlRequested, Suspended, Transferred
 from runtime.engine.journal import Changes
 from runtime.engine.operations import Body, Operations, completed
 from runtime.engine.turn import Draft, Turn
@@ -73,9 +73,13 @@ class Scope:
         self.operations = Operations(
             self.journal, path.address, f"Agent {self.agent.name!r}", self.frame.epoch
         )
+        self.operations.has_saved = self.frame.state is not None
         self.state = self.new_state(callables.from_any_thread(self._update_state))
         self.artifacts = Artifacts(turn.services.artifacts, turn.session.key)
         self._read: dict[str, Any] = {}  # what the state changes of the prepared event were computed from
+        self.question_ahead: Operation | None = None  # its own interrupt, until replayed code comes to it
+        self._held = Actions()  # what replayed code had changed when it began to wait
+        self._writes_seen = len(self.journal.state_writes)
         self._make_context = make_context
         self.context = make_context(self)
 
@@ -112,13 +116,41 @@ class Scope:
         """Run an operation of the agent's code. What the code changed before it is stored as it opens."""
         with self.operations.one_at_a_time():
             if not self.operations.begun(operation.key):
+                if self.question_ahead:
+                    self.operations.require_same(self.question_ahead, operation)
                 self.turn.cancel_scope.between_operations()
                 await self.flush(self.operations.opening(operation))
             elif self.replays:
                 await self.skip_stored_changes()
             else:
                 await self.flush()
-            return await self.operations.run(operation, body)
+            try:
+                return await self.operations.run(operation, body)
+            finally:
+                self.accept_own_writes()
+
+    def accept_own_writes(self) -> None:
+        """Tell `state` what this agent's own calls and children have written. Others' writes may collide."""
+        own: dict[str, Any] = {}
+        for event, values in self.journal.state_writes[self._writes_seen :]:
+            on_branch = not self.path.branch or f"{event.branch}.".startswith(f"{self.path.branch}.")
+            if on_branch and event.run_path[: len(self.run_path)] == self.run_path:
+                own |= values
+        self._writes_seen = len(self.journal.state_writes)
+        self.state.accept(own)
+
+    def suspend(self, suspended: Suspended, *, first_time: bool) -> Suspended:
+        """The code waits here, on an interrupt of its own. What it does while it unwinds does not count."""
+        self.operations.unwinding = suspended
+        if self.replays and first_time:
+            self._held = self._take_actions()
+        return suspended
+
+    async def flush_before_waiting(self) -> None:
+        if self._replays:  # its `finally` blocks have run, and will run again when it really ends
+            self.discard_changes()
+        if not self.path.is_item or self._held != Actions():
+            await self.flush()
 
     async def mark(self, operation: Operation) -> None:
         """An operation that only notes that the code has come this far."""
@@ -136,7 +168,7 @@ class Scope:
     def discard_changes(self) -> None:
         self.operations.record_failures()
         self.state.take_changes()
-        self.state.forget_reads()
+        self.state.accept({})
         self.turn.drafts.pop(self.path.address, None)
 
     async def reach_end(self) -> None:
@@ -144,6 +176,7 @@ class Scope:
         end = Operation(key=self.operations.key_by_position(), name="the end")
         if (
             self.journal.fatal
+            or self.question_ahead
             or self.operations.begun(end.key)
             or (self.path.is_item and self.state.changes())
         ):
@@ -182,11 +215,17 @@ class Scope:
 
     async def emit(self, said: Event | str) -> None:
         event = as_event(said)
+        if not self.journal.opened:
+            raise ConfigError("An on_user_message hook cannot emit an event, since its turn has not begun.")
+        if self.replays:
+            self.operations.refuse_while_unwinding()
         if event.partial:
             await self.stream(event.cleaned())
         elif not self.replays:
             await self.commit(self.changes(await self.prepare_own(event)))
-        elif self.journal.outcome(key := self.operations.key_by_name("emit:")):
+        elif self.operations.begun(self.operations.next_key) or self.journal.outcome(
+            key := self.operations.key_by_name(f"emit:{self.operations.position}")
+        ):
             await self.skip_stored_changes()
         else:
             changes = self.changes(await self.prepare_own(event))
@@ -207,8 +246,12 @@ class Scope:
     async def prepare(self, event: Event) -> Event:
         """The event as it will be stored: stamped, passed through the hooks, with the pending changes."""
         actions = self._take_actions().merged(event.actions)
-        event = await self.through_hooks(self.stamp(replace(event, actions=actions, timestamp=time.time())))
-        return replace(event, actions=event.actions.merged(self._take_actions()), partial=False).cleaned()
+        event = self.stamp(replace(event, actions=actions, timestamp=time.time()))
+        if self.hooks["on_event"]:
+            with self.state.showing(actions.state_delta):
+                event = await self.through_hooks(event)
+                event = replace(event, actions=event.actions.merged(self._take_actions()))
+        return replace(event, partial=False).cleaned()
 
     def changes(self, event: Event | None = None, **frame: Any) -> Changes:
         """A step of this agent: a prepared event, and its frame as it will be after that."""
@@ -280,13 +323,20 @@ class Scope:
     def _take_actions(self) -> Actions:
         change = self.state.take_changes()
         self._read = change.read | self._read
-        return Actions(state_delta=change.values, artifact_delta=self.artifacts.take_delta())
+        held, self._held = self._held, Actions()
+        return held.merged(Actions(state_delta=change.values, artifact_delta=self.artifacts.take_delta()))
 
     def _leaves_nothing_open(self, changes: Changes) -> bool:
         calls = self.journal.calls | {call.id: call for call in changes.calls}
         return not self.turn.checkpoint.interrupts and all(call.reported for call in calls.values())
 
     async def _update_state(self, key: str, function: Callable[[Any], Any]) -> Any:
+        if not self.journal.opened:  # the first step is made again if this collides, so it is atomic too
+            self.state[key] = await callables.resolved(function(self.state.get(key)))
+            return self.state[key]
+        if self.journal.closed:
+            raise ConfigError("The run has ended, so its state cannot change.")
+
         def step(event: Event, value: Any) -> Changes:
             changes = replace(self.changes(), events=[self.stamp(event)])
             return completed(operation, value, changes) if operation else changes
@@ -318,7 +368,7 @@ async def update_state(
             await scope.journal.commit(replace(changes, read={key: stored.get(key)}, merge=False))
         except StateConflict:
             continue
-        state.forget_reads()
+        state.accept({key: value})
         return require_json(value, key)
 
 

@@ -43,7 +43,7 @@ async def prepare_calls(scope: Scope, request: Event, tools: Tools) -> tuple[Eve
     return event, calls
 
 
-async def call_tools(
+async def run_round(
     scope: Scope, tools: Tools, call_ids: Sequence[str], report: Callable[[Event], Awaitable[Changes]]
 ) -> None:
     """Run a round. `report` makes the caller's step from the event with its results."""
@@ -51,7 +51,7 @@ async def call_tools(
 
     async def run(call_id: str) -> None:
         while True:
-            await call_tool(scope, tools, call_id)
+            await run_call(scope, tools, call_id)
             if all(journal.calls[each].done for each in call_ids):
                 return  # the round's own step stores the last result
             if await _store_result(scope, journal.calls[call_id]):
@@ -77,7 +77,7 @@ async def call_tools(
         ordered = [each for each in left if _changes_state(scope, tools.get(journal.calls[each].tool))]
         branches = [partial(run, each) for each in left if each not in ordered]
         await gather(journal, [*([partial(run_in_order, ordered)] if ordered else []), *branches])
-        if await _report(scope, call_ids, report):
+        if await _log_results(scope, call_ids, report):
             return
 
 
@@ -109,7 +109,7 @@ async def _store_result(scope: Scope, call: ToolCall) -> bool:
     return True
 
 
-async def _report(
+async def _log_results(
     scope: Scope, call_ids: Sequence[str], report: Callable[[Event], Awaitable[Changes]]
 ) -> bool:
     """Log the round's results. False if one of its calls must run again first."""
@@ -130,7 +130,7 @@ async def _report(
             raise  # the agent's own change collided
         await _resolve(scope, changing[-1], conflict)
         return False
-    scope.state.forget_reads()
+    scope.accept_own_writes()
     return True
 
 
@@ -182,7 +182,7 @@ def _new_row(scope: Scope, asked: FunctionCall, tool: Tool | None) -> ToolCall:
 # One call
 
 
-async def call_tool(scope: Scope, tools: Tools, call_id: str) -> None:
+async def run_call(scope: Scope, tools: Tools, call_id: str) -> None:
     """Return once the call has its result, which its row records. Raises Suspended if it needs a person."""
     journal, call = scope.journal, copy.copy(scope.journal.calls[call_id])
     if call.done:
@@ -204,7 +204,7 @@ async def _advance(scope: Scope, tools: Tools, call: ToolCall) -> None:
     if call.done or (tool := await _find_tool(scope, tools, call)) is None:
         return
     if not call.schema:
-        await _admit(scope, tool, call)
+        await _fix_arguments(scope, tool, call)
     if scope.turn.checkpoint.restored and call.status == "pending" and tool.effect != "read":
         await _await_settlement(scope, call)  # it may have run after the backup was made
     if not call.done and call.status != "detached":
@@ -246,19 +246,21 @@ async def _find_tool(scope: Scope, tools: Tools, call: ToolCall) -> Tool | None:
 
 def _reads_args_alike(tool: Tool, call: ToolCall) -> bool:
     return call.schema == tool.schema_digest and (
-        call.defaults is not None or tool.accepts_format_1(call.args)
+        call.defaults is not None or tool.parses_unchanged(call.args)
     )
 
 
-async def _admit(scope: Scope, tool: Tool, call: ToolCall) -> None:
+async def _fix_arguments(scope: Scope, tool: Tool, call: ToolCall) -> None:
     """Fix the arguments for good, so that predicate, approver and tool all see the same values."""
     try:
-        await _screen(scope, tool, call, _validated(tool, Arguments(call.args)))
+        await _run_before_tool_hooks(scope, tool, call, _validated(tool, Arguments(call.args)))
     except InvalidArguments as error:
         call.give_up(texts.INVALID_ARGUMENTS(scope.language, problems=error), scope.language)
 
 
-async def _screen(scope: Scope, tool: Tool, call: ToolCall, args: Arguments, *, edited: bool = False) -> None:
+async def _run_before_tool_hooks(
+    scope: Scope, tool: Tool, call: ToolCall, args: Arguments, *, edited: bool = False
+) -> None:
     """Pass arguments through the before_tool hooks, and make what comes out the call's own."""
     before = copy.copy(call)
     for runs_left in reversed(range(MAX_RUNS_ON_CONFLICT)):
@@ -298,7 +300,7 @@ def _validated(tool: Tool, args: Arguments) -> Arguments:
 
 async def _await_approval(scope: Scope, tool: Tool, call: ToolCall) -> None:
     journal, language = scope.journal, scope.language
-    for answer in waits.standing_decisions(journal, call):
+    for answer in waits.valid_decisions(journal, call):
         decision = Decision(**answer.data)
         if decision.expired:
             call.give_up(texts.EXPIRED(language), language)
@@ -308,7 +310,9 @@ async def _await_approval(scope: Scope, tool: Tool, call: ToolCall) -> None:
         else:
             call.approval_id = answer.interrupt.id
             if decision.args is not None and decision.args != call.args:
-                await _screen(scope, tool, call, Arguments(decision.args, decision.defaults), edited=True)
+                await _run_before_tool_hooks(
+                    scope, tool, call, Arguments(decision.args, decision.defaults), edited=True
+                )
         if call.done:
             return
     if waiting := waits.open_at(journal, call.address):

@@ -13,14 +13,14 @@ from runtime.checkpoint import Checkpoint
 from runtime.engine.cancellation import Suspended, Unwind
 from runtime.engine.journal import Changes, Journal
 from runtime.engine.turn import Services
-from runtime.errors import ResumeError
+from runtime.errors import InvalidArguments, ResumeError
 from runtime.events import new_id
 from runtime.interrupts import Approval, Decision, Interrupt, InterruptKind, Settlement
 from runtime.jsondata import coerce_json, require_json, to_json
 from runtime.operations import Operation
 from runtime.prompt import texts
 from runtime.stores.sessions import Closure
-from runtime.tools.arguments import Arguments
+from runtime.tools.arguments import Arguments, first_lost_value
 from runtime.tools.base import Tool
 from runtime.tools.toolbox import gather_tools
 
@@ -180,6 +180,8 @@ async def _check_decision(services: Services, interrupt: Interrupt, decision: De
         Arguments(decision.args, decision.defaults) if decision.defaults else asked.revised(decision.args)
     )
     args = Arguments.of(tools[interrupt.tool].validate(edited))
+    if lost := first_lost_value(edited.given(), args):
+        raise InvalidArguments(f"{lost}: the tool ignores or computes this value, so an edit has no effect.")
     if args == interrupt.args:
         return replace(decision, args=None, defaults=())
     return replace(decision, args=dict(args), defaults=args.defaults)
@@ -188,7 +190,7 @@ async def _check_decision(services: Services, interrupt: Interrupt, decision: De
 # Approvals: which a call needs, and which of those that it was given still count
 
 
-def standing_decisions(journal: Journal, call: ToolCall) -> list[Answer]:
+def valid_decisions(journal: Journal, call: ToolCall) -> list[Answer]:
     """The decisions on a call, from its last edit on. An edit voids every approval before it."""
     answers = answers_at(journal, call.address).values()
     decided = [answer for answer in answers if answer.interrupt.kind == "approval"]
@@ -197,23 +199,26 @@ def standing_decisions(journal: Journal, call: ToolCall) -> list[Answer]:
 
 
 def require_approval(journal: Journal, call: ToolCall, slot: str, policy: Approval, note: object) -> None:
-    """Return if the approval that a tool's body asks for stands, and was given under the same policy."""
-    for answer in standing_decisions(journal, call):
+    """Return if the approval that a tool's body asks for stands, under the same policy and note."""
+    for answer in valid_decisions(journal, call):
         asked = answer.interrupt
         same_people = asked.deciders == policy.deciders and (policy.allow_self or not asked.allow_self)
-        if _slot_of(answer) == slot and same_people:
+        same_note = asked.payload == note or answer.data["args"] is not None  # an edit changes the note
+        if _slot_of(answer) == slot and same_people and same_note:
             return
     _ask(journal, call, slot, policy, note)
 
 
 async def require_declared_approval(journal: Journal, tool: Tool, call: ToolCall, language: str) -> None:
     """Return if the call has what its tool's policy asks for. It needs more after an unknown outcome."""
-    decided = standing_decisions(journal, call)
-    if call.attempts and not any(answer.data["args"] is not None for answer in decided):
-        return  # it has passed this check with these arguments
+    decided = valid_decisions(journal, call)
     given = {_slot_of(answer): answer.interrupt.deciders for answer in decided}
-    policy = None if _DECLARED in given else await tool.approval_for(Arguments(call.args, call.defaults))
-    may_repeat = any(_may_repeat(call, other) for other in journal.calls.values() if other.unsettled)
+    passed = _DECLARED in given or (call.attempts and all(answer.data["args"] is None for answer in decided))
+    policy = None if passed else await tool.approval_for(Arguments(call.args, call.defaults))
+    has_acted = call.attempts and call.status in ("started", "unknown")  # else it has at most asked something
+    may_repeat = not has_acted and any(
+        _may_repeat(call, each) for each in journal.calls.values() if each.unsettled
+    )
     if policy and (policy.by == "user" or not (may_repeat or _AFTER_UNKNOWN in given)):
         _ask(journal, call, _DECLARED, policy, None)
     # The user cannot know whether this repeats that call, so their consent is not enough.

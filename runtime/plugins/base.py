@@ -121,7 +121,7 @@ class Hooks:
                     value = await callables.call(hook, *args)
             except Exception as error:
                 owner = next(plugin for plugin in self.plugins if getattr(plugin, name) == hook)
-                vars(error).setdefault("failed_hook", f"The {name} hook of {owner.name}")
+                vars(error).setdefault("culprit", f"The {name} hook of {owner.name}")
                 raise
             if value is not None:
                 return value

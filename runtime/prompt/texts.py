@@ -62,6 +62,7 @@ WITHHELD = Phrase(
     en="The call succeeded, but its result is withheld: a check of it did not finish.",
     zh="调用已成功，但对结果的检查未能完成，因此不予提供。",
 )
+UNCHECKED = Phrase(en="The result is withheld: a check of it failed.", zh="对结果的检查失败，因此不予提供。")
 RESULT_NOT_DATA = Phrase(
     en="The call succeeded, but it returned {value}, which is not data.",
     zh="调用已成功，但返回值（{value}）不是可用的数据。",

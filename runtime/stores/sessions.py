@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from runtime.calls import LateResult, ToolCall
 from runtime.checkpoint import Checkpoint, SessionKey
-from runtime.errors import ResumeError, SessionExists, SessionNotFound, StateChanged
+from runtime.errors import ResumeError, SessionExists, SessionNotFound, StateChanged, StateConflict
 from runtime.events import Event
 from runtime.interrupts import Interrupt, Settlement
 from runtime.jsondata import require_json
@@ -84,7 +84,7 @@ class SessionStore(ABC):
     async def settle(self, key: SessionKey, call_id: str, settlement: Settlement) -> None:
         """Record the outcome of an unsettled call, and log the state changes that this confirms.
 
-        Raises ResumeError if there is no such call, and StateConflict if those changes cannot be merged.
+        Raises ResumeError if there is no such call, or if those changes collide with later ones.
         """
 
     @abstractmethod
@@ -188,7 +188,14 @@ class InMemorySessionStore(SessionStore):
         if (call := stored.calls.get(call_id)) is None or not call.unsettled:
             raise ResumeError(f"The {key} has no unsettled call {call_id!r}.")
         change = call.state_after(settlement, stored.late.get(call_id))
-        if values := lasting(change.merged_into(self._state(stored.session))):
+        try:
+            values = lasting(change.merged_into(self._state(stored.session)))
+        except StateConflict as conflict:
+            keys = ", ".join(conflict.keys)
+            raise ResumeError(
+                f"{keys} has changed since the call. Give the right values in state_delta."
+            ) from None
+        if values:
             self._append(stored.session, call.state_event(values))
         self._save_call(
             stored, replace(call, settlement=settlement.without_state() if change else settlement)

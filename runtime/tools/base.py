@@ -1,8 +1,9 @@
 """What every tool is."""
 
+import inspect
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
@@ -107,14 +108,30 @@ class Tool(ABC):
             raise InvalidArguments(_list_problems([(error.absolute_path, error.message) for error in errors]))
         return checked
 
-    def accepts_format_1(self, args: Mapping[str, Any]) -> bool:
-        """Format 1 stored the output of `validate`'s parse. Whether parsing that again changes nothing."""
+    def parses_unchanged(self, args: Mapping[str, Any]) -> bool:
+        """Whether a parse leaves these as they are. A call from format 1 has the output of a parse stored."""
         return True
 
     async def approval_for(self, args: dict[str, Any]) -> Approval | None:
         """The policy that a call with these validated arguments falls under, if any."""
         policy = self.approval
-        return policy if policy and (policy.when is None or await callables.call(policy.when, args)) else None
+        return (
+            policy
+            if policy and (policy.when is None or await self._needs_approval(policy.when, args))
+            else None
+        )
+
+    async def _needs_approval(self, predicate: Callable[..., Any], args: dict[str, Any]) -> Any:
+        """A predicate names the parameters that it wants. With any other name, it gets them all as a dict."""
+        wanted, known = inspect.signature(predicate).parameters, self.parameters.get("properties", {})
+        if any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values()):
+            return await callables.call(predicate, **args)
+        if not wanted or wanted.keys() & known.keys():
+            given = {
+                name: args.get(name) if name in known else args for name in wanted if name in (*known, "args")
+            }
+            return await callables.call(predicate, **given)
+        return await callables.call(predicate, args)
 
     @cached_property
     def schema_digest(self) -> str:

@@ -26,7 +26,7 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 from runtime import callables
 from runtime.calls import Effect
 from runtime.context import ToolContext
-from runtime.errors import ConfigError, InvalidArguments
+from runtime.errors import ConfigError, InvalidArguments, ToolError
 from runtime.interrupts import Approval
 from runtime.prompt.language import Phrase
 from runtime.tools import arguments
@@ -102,10 +102,11 @@ class FunctionTool(Tool, Generic[P, R]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """Call the plain function, as a unit test would."""
-        if self.approval and callables.turn_executor.get():
+        if self.approval and callables.may_be_in_turn():
             raise ConfigError(
                 f"Tool {self.name!r} needs approval, so a turn cannot call it as a plain function. "
-                "Let a model call it, or write `await ctx.call(tool, ...)` in an agent."
+                "Let a model call it, or write `await ctx.call(tool, ...)` in an agent. "
+                "Other code can call tool.function."
             )
         return self.function(*args, **kwargs)
 
@@ -115,7 +116,7 @@ class FunctionTool(Tool, Generic[P, R]):
         except ValidationError as error:
             raise InvalidArguments(describe_errors(error)) from None
 
-    def accepts_format_1(self, args: Mapping[str, Any]) -> bool:
+    def parses_unchanged(self, args: Mapping[str, Any]) -> bool:
         return arguments.is_own_output(self.signature.model, args)
 
     async def approval_for(self, args: dict[str, Any]) -> Approval | None:
@@ -127,7 +128,11 @@ class FunctionTool(Tool, Generic[P, R]):
 
     async def run(self, args: dict[str, Any], ctx: ToolContext) -> Any:
         function: Callable[..., Any] = self.function
-        call = partial(function, **self._keywords(args), **dict.fromkeys(self.signature.context_names, ctx))
+        try:
+            keywords = self._keywords(args)
+        except InvalidArguments as error:  # they were valid when the call was made
+            raise ToolError(f"The arguments are no longer valid. {error}") from None
+        call = partial(function, **keywords, **dict.fromkeys(self.signature.context_names, ctx))
         return await callables.resolved(call() if callables.is_async(function) else await ctx.run_sync(call))
 
     def _keywords(self, args: dict[str, Any]) -> dict[str, Any]:

@@ -65,7 +65,7 @@ def test_an_edit_by_the_user_voids_the_operators_approval(till, owner, operator)
         assert first.get_outcome_display() in signed_in(operator).get(page).text
 
 
-@pytest.mark.parametrize("ending", ["broken"])
+@pytest.mark.parametrize("ending", ["broken", "declined"])
 def test_a_failure_that_a_hook_answers_is_audited_as_failed(till, owner, operator, ending):
     session = till.session(owner, app="till")
     for each in (ending, "well"):

@@ -21,6 +21,6 @@ def test_unstorable_values_pass_the_database_and_the_channel_layer(site, provide
     assert effects.args("garble") == [{"text": CLEAN}] * 2
     assert [result.response for result in conversation.results()] == [
         [CLEAN, "NaN", "/w==", "1.10", "2030-01-02"],
-        {"error": f"ValueError: {CLEAN}"},
+        {"error": f"Interrupted, may have taken effect: ValueError: {CLEAN}"},
     ]
     conversation.check_answers_hello()

@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 
-from runtime import Callbacks, ParallelAgent, ToolContext, tool
+from runtime import Callbacks, ParallelAgent, ToolContext, ToolError, tool, workflow
 from runtime.errors import StateConflict
 from runtime.models.scripted import call
 from runtime.state import StateChange
 from runtime.stores.sessions import InMemorySessionStore
-from tests.runtime.harness import Chat, check_log, custom, llm, results, statuses, texts, waiting
+from tests.runtime.harness import Chat, Latch, check_log, custom, llm, results, statuses, texts, waiting
 
 
 @pytest.mark.parametrize(
@@ -20,7 +20,7 @@ from tests.runtime.harness import Chat, check_log, custom, llm, results, statuse
         ([1, 2], [2], [1, 2, 3], [2, 3]),
         ({"a": 1, "b": 1}, {"a": 2}, {"a": 1, "b": 1, "c": [3]}, {"a": 2, "c": [3]}),
         (None, {"log": [1]}, {"log": [2]}, {"log": [2, 1]}),
-        (False, True, True, True),
+        (False, True, True, StateConflict),
         (0, 1, 1, StateConflict),
         ("", "x", "x", StateConflict),
         ({"n": 0}, {"n": 1}, {"n": 1}, StateConflict),
@@ -170,3 +170,67 @@ async def test_an_update_applies_once_when_its_tool_runs_again():
     await chat.send()
     assert results(await chat.resume({"bot": "yes"}))[0].response == [1, "yes"]
     assert await chat.state() == {"app:n": 1}
+
+
+async def test_an_atomic_update_leaves_the_other_keys_checked():
+    both_have_read = asyncio.Barrier(2)
+    first_runs = iter([True, True])
+
+    @tool(effect="idempotent")
+    async def spend(ctx: ToolContext):
+        ctx.state["user:balance"] -= 10
+        await ctx.state.update("calls", lambda calls: (calls or 0) + 1)
+        if next(first_runs, False):
+            await both_have_read.wait()
+
+    store = InMemorySessionStore()
+    chats = [Chat(llm(call("spend"), "ok", tools=[spend]), session_store=store, session_id=n) for n in "ab"]
+    await chats[0].runner.create_session("ann", "a", state={"user:balance": 100})
+    await asyncio.gather(*(chat.send() for chat in chats))
+    assert await chats[0].state() == {"user:balance": 80, "calls": 1}
+
+
+async def test_a_workflow_cannot_overwrite_what_changed_during_its_call():
+    latch = Latch()
+    pay = latch.tool("pay")
+
+    @workflow(tools=[pay])
+    async def spend(ctx):
+        balance = ctx.state["user:balance"]
+        await ctx.call(pay)
+        ctx.state["user:balance"] = balance - 10
+
+    chat = Chat(spend)
+    await chat.runner.create_session("ann", "s1", state={"user:balance": 100})
+    turn = chat.send_in_background()
+    await latch.reached.wait()
+    await chat.runner.create_session("ann", "s2", state={"user:balance": 50})
+    latch.open()
+    assert (await turn)[-1].error.kind == "state"
+    assert await chat.state() == {"user:balance": 50}
+
+
+async def test_an_event_hook_adds_to_what_the_tool_wrote():
+    @tool
+    def pay(ctx: ToolContext):
+        ctx.state.setdefault("audit", []).append("paid")
+
+    def note(ctx, event):
+        if event.function_responses:
+            ctx.state.setdefault("audit", []).append("result")
+
+    chat = Chat(llm(call("pay"), "ok", tools=[pay]), plugins=[Callbacks(on_event=note)])
+    await chat.send()
+    assert await chat.state() == {"audit": ["paid", "result"]}
+
+
+async def test_a_hook_that_answers_an_error_does_not_keep_the_failed_calls_state():
+    @tool
+    def pay(ctx: ToolContext):
+        ctx.state["spent"] = 10
+        raise ToolError("Declined.")
+
+    answer = Callbacks(on_tool_error=lambda ctx, tool, args, error: "Try another card.")
+    chat = Chat(llm(call("pay"), "ok", tools=[pay]), plugins=[answer])
+    assert statuses(await chat.send()) == ["ok"]
+    assert await chat.state() == {}

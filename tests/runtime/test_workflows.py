@@ -471,3 +471,26 @@ async def test_mistakes_are_named():
 
     assert "calls 'pay', which is not in its tools" in (await Chat(flow).send("tool"))[-1].error.message
     assert "it has a object in it" in (await read(Chat(flow).run("value")))[-1].error.message
+
+
+class Billing:
+    class Status(enum.Enum):
+        PAID = 2
+
+
+class Bank:
+    class Status(enum.Enum):
+        SETTLED = 1
+
+
+async def test_classes_of_the_same_name_stay_apart():
+    seen, pay = [], counted(approval=True)
+
+    @workflow(tools=[pay])
+    async def reconcile(ctx):
+        seen.append(await ctx.record(lambda: [Billing.Status.PAID, Bank.Status.SETTLED]))
+        await ctx.call(pay)
+
+    chat = Chat(reconcile)
+    await approve_all(chat, await chat.send())
+    assert seen == [[Billing.Status.PAID, Bank.Status.SETTLED]] * 2

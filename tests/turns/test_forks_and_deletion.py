@@ -24,7 +24,7 @@ def test_a_fork_has_the_past_up_to_a_turn_and_its_own_future(bank, owner):
         bank.say(source, f'{keep}; call make_file {{"name": "f", "text": "{value}"}}')
     fork = actions.fork(owner, source.pk, turn_ids(source)[1])
     assert (fork.state, fork.forked_from) == ({"given": 1, "k": "a"}, source)
-    assert bank.events(fork) == bank.events(source)[:4]
+    assert bank.events(fork) == bank.events(source)[:5]
     assert not fork.events.exclude(prompt_tokens=0)
     actions.delete_session(owner, source.pk)
     assert artifacts.read(artifacts.find(fork, "f")) == b"a"
