@@ -1,11 +1,13 @@
 """The interfaces through which whatever hosts a turn steers it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from runtime.context import ToolContext
+from runtime.context import Context, ToolContext
 from runtime.events import Actions
+from runtime.operations import Operation
 from runtime.parts import FunctionResponse
 from runtime.tools.base import Tool
 
@@ -24,6 +26,7 @@ class Controls:
 class ToolOutcome:
     response: FunctionResponse
     actions: Actions = field(default_factory=Actions)
+    typed: tuple[Any] | None = None  # see `ToolCall.typed`
 
 
 class ToolExecutor(ABC):
@@ -32,3 +35,13 @@ class ToolExecutor(ABC):
     @abstractmethod
     async def execute(self, tool: Tool, args: dict[str, Any], ctx: ToolContext) -> ToolOutcome | None:
         """The outcome as it is to be logged, with no hook after it. With None, the tool itself runs."""
+
+
+class ValueSource(ABC):
+    """Gives `ctx.record` its values in place of its functions, as a replay does."""
+
+    @abstractmethod
+    async def value(
+        self, operation: Operation, function: Callable[[], Any], ctx: Context | ToolContext
+    ) -> Any:
+        """The value to record. It may come from calling `function`, and what this raises, that did."""

@@ -70,6 +70,11 @@ class Operation:
     def __str__(self) -> str:
         return f"{self.name} with {self.summary}" if self.summary else self.name
 
+    @property
+    def holds_value(self) -> bool:
+        """It gave code a value that the log may not have, so a re-run of its finished turn needs it."""
+        return self.name.startswith(("record ", "call "))
+
     def to_json(self) -> str:
         return _OPERATION.dump_json(self, exclude_defaults=True).decode()
 

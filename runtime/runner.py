@@ -16,7 +16,7 @@ from runtime.engine.turn import EventStream, Services, Turn
 from runtime.engine.waits import check_answer, find_interrupt
 from runtime.errors import ResumeError, SessionBusy, SessionNotFound
 from runtime.events import new_id
-from runtime.host import ToolExecutor
+from runtime.host import ToolExecutor, ValueSource
 from runtime.inbox import Incoming, Input, as_messages
 from runtime.interrupts import Interrupt
 from runtime.models.base import Model, checked_model
@@ -52,6 +52,7 @@ class Runner:
         language: Language | None = None,
         tool_executor: Executor | None = None,
         call_executor: ToolExecutor | None = None,
+        value_source: ValueSource | None = None,
     ) -> None:
         self.app_name = app_name
         self.agent = agent
@@ -76,6 +77,7 @@ class Runner:
             auto_create_session=auto_create_session,
             threads=tool_executor or TOOL_THREADS,
             executor=call_executor,
+            value_source=value_source,
         )
 
     def run(

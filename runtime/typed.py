@@ -151,6 +151,8 @@ def _put_together(name: str, content: Any, declared: Any) -> Any:
         return record
     if issubclass(kind, tuple):
         return kind(*content)
+    if not issubclass(kind, (enum.Enum, SecretStr, *_SCALARS)):  # a replay decodes what a file gives it
+        raise ConfigError(f"A recorded value cannot be a {name}.")
     return (
         adapter(kind).validate_python(content) if issubclass(kind, date | time | timedelta) else kind(content)
     )

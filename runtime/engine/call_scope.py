@@ -110,7 +110,8 @@ class _ToolContext(ScopeContext, ToolContext):
         operations = self._operations
         with operations.one_at_a_time():
             operations.record_failures()
-            record = recording(self._scope.journal, operations.key_by_position(), function, lazy=False)
+            key, source = operations.key_by_position(), self._scope.turn.services.value_source
+            record = recording(self._scope.journal, key, function, self, source)
             return typed.decode(await operations.run(*record), returns)
 
     def interrupt(self, question: Any) -> Any:

@@ -109,7 +109,8 @@ class AgentContext(ScopeContext, Context):
 
     async def record(self, function: Callable[[], Any], returns: Any = Any) -> Any:
         self._refuse_in_hook("record")
-        record = recording(self._scope.journal, self._operations.key_by_position(), function, lazy=True)
+        key, source = self._operations.key_by_position(), self._scope.turn.services.value_source
+        record = recording(self._scope.journal, key, function, self, source)
         return typed.decode(await self._scope.perform(*record), returns)
 
     async def call(self, tool: Any, /, **args: Any) -> Any:

@@ -47,6 +47,7 @@ async def execute(scope: Scope, tool: Tool, call: ToolCall) -> None:
         outcome := await executor.execute(tool, _args(call), attempt.context)
     ):
         call.take_outcome(outcome.response, outcome.actions)
+        call.typed = outcome.typed
     elif tool.delegates:
         await succeed(attempt, tool, await tool.run(_args(call), attempt.context))
     else:

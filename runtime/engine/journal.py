@@ -244,7 +244,7 @@ class Journal:
                 checkpoint=checkpoint.emptied() if finished else checkpoint,
                 events=events,
                 calls=list(rows.calls.values()),
-                operations=() if finished else rows.outcomes,  # a finished turn never looks one up
+                operations=[each for each in rows.outcomes if not finished or each.holds_value],
                 expected_state={key: current.get(key, MISSING) for key in lasting(changes.read)},
                 opened=rows.opened,
                 closed=rows.closed,

@@ -9,9 +9,11 @@ from typing import Any, NoReturn
 
 from runtime import callables, typed
 from runtime.checkpoint import Frame
+from runtime.context import Context, ToolContext
 from runtime.engine.cancellation import Aborted, Suspended, TurnCancelled, TurnFailed, Unwind
 from runtime.engine.journal import Changes, Journal
 from runtime.errors import ConfigError, LimitExceeded, UnsavableState
+from runtime.host import ValueSource
 from runtime.jsondata import NotData, to_json
 from runtime.operations import Failure, Operation
 
@@ -184,19 +186,25 @@ def _is_being_cancelled() -> bool:
 
 
 def recording(
-    journal: Journal, key: str, function: Callable[[], Any], *, lazy: bool
+    journal: Journal,
+    key: str,
+    function: Callable[[], Any],
+    ctx: Context | ToolContext,
+    source: ValueSource | None,
 ) -> tuple[Operation, Body]:
     """The operation of `ctx.record`, and its body."""
     operation = Operation(key=key, name=f"record {getattr(function, '__name__', type(function).__name__)}")
 
     async def body() -> None:
         try:
-            value = check_size(operation, typed.encode(await callables.call(function)))
+            given = await (source.value(operation, function, ctx) if source else callables.call(function))
+            value = check_size(operation, typed.encode(given))
         except NotData as error:
             raise UnsavableState(
                 f"The value of {operation} cannot be recorded: it has {error} in it."
             ) from None
-        await journal.commit(completed(operation, value, Changes(lazy=lazy)))
+        # A tool may act on the value at once. An agent acts through a call, whose start stores it.
+        await journal.commit(completed(operation, value, Changes(lazy=isinstance(ctx, Context))))
 
     return operation, body
 

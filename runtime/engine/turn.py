@@ -16,7 +16,7 @@ from runtime.engine.cancellation import CancelScope, wait_shielded
 from runtime.engine.journal import Journal
 from runtime.errors import SessionNotFound, logger
 from runtime.events import USER, Event
-from runtime.host import Controls, ToolExecutor
+from runtime.host import Controls, ToolExecutor, ValueSource
 from runtime.models.base import Model, Usage, estimate_tokens
 from runtime.options import RunOptions, checked_options
 from runtime.parts import Part, Text, Thought
@@ -40,6 +40,7 @@ class Services:
     auto_create_session: bool
     threads: Executor
     executor: ToolExecutor | None
+    value_source: ValueSource | None
     live: dict[SessionKey, "Turn"] = field(default_factory=dict)
     background: set[asyncio.Task[None]] = field(default_factory=set)
 
