@@ -1,25 +1,34 @@
 """A session as versioned JSON: what people download, and what a re-run reads.
 
 Its owner may download it, so it holds no instructions, tracebacks or names of approvers. Files are only
-listed.
+listed. Version 2 added `values`.
 """
 
 import json
 from typing import Any
 
+from django.contrib.auth.models import User
+
+from agentsite.accounts import roles
 from agentsite.ledger import log
 from agentsite.ledger import models as rows
 from agentsite.ledger.edits import Edits, edits_in
+from agentsite.ledger.recorded_values import Disclosure, recorded_values
 from agentsite.ledger.state import shared_state
 
 FORMAT = "agentsite.session"
-VERSION = 1
+VERSION = 2
 
 _APPROVAL_FIELDS = ("id", "kind", "turn_id", "run_path", "call_id", "tool", "args", "payload")
 _DECISION_FIELDS = ("status", "edited_args", "reason", "result", "outcome")
 
 
-def export(session: rows.Session) -> dict[str, Any]:
+def export_for(reader: User, session: rows.Session) -> dict[str, Any]:
+    """For one who may read the session."""
+    return export(session, "masked" if roles.is_operator(reader) else "shown")
+
+
+def export(session: rows.Session, disclosure: Disclosure = "shown") -> dict[str, Any]:
     """The session up to the row's `last_seq`. Checks no permission."""
     turns = session.turns.filter(first_seq__lte=session.last_seq).order_by("first_seq")
     bodies, edits = log.bodies(session.pk, after=0, through=session.last_seq), edits_in(session.pk)
@@ -37,6 +46,7 @@ def export(session: rows.Session) -> dict[str, Any]:
         "turns": [_turn(session, turn) for turn in turns],
         "events": [_event(body, edits) for body in bodies],
         "calls": [_call(row) for row in session.calls.order_by("pk")],
+        "values": recorded_values(session, bodies, disclosure),
         "approvals": list(
             session.approvals.order_by("created_at").values(*_APPROVAL_FIELDS, *_DECISION_FIELDS)
         ),

@@ -5,9 +5,10 @@ from django.http import FileResponse, Http404, HttpRequest, HttpResponse, JsonRe
 from django.shortcuts import get_object_or_404
 from django.utils.http import content_disposition_header
 
+from agentsite.console.permissions import actor
 from agentsite.console.sessions.pages import session_or_404
 from agentsite.ledger import artifacts
-from agentsite.ledger.export import export
+from agentsite.ledger.export import export_for
 from agentsite.rendering.transcript import PICTURES
 
 
@@ -18,7 +19,7 @@ class WhichArtifact(forms.Form):
 
 def session_json(request: HttpRequest, pk: int) -> HttpResponse:
     return JsonResponse(
-        export(session_or_404(pk)),
+        export_for(actor(request), session_or_404(pk)),
         json_dumps_params={"ensure_ascii": False},
         headers={"Content-Disposition": content_disposition_header(True, f"session-{pk}.json")},
     )

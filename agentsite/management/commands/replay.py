@@ -17,6 +17,8 @@ from runtime.models.base import Model
 
 DIFFERS, UNUSABLE = 1, 2
 SHOWN_CHARS = 500
+MADE_ANEW = "The file lacks a value of ctx.record, so a new one was made. An operator's export has them all."
+VERBS = {"reply": "says", "input": "is given", "question": "asks", "output": "returns", "error": "fails with"}
 
 
 class Command(BaseCommand):
@@ -32,6 +34,7 @@ class Command(BaseCommand):
         parser.add_argument("--instruction", type=Path, metavar="FILE", help="another instruction")
         parser.add_argument("--agent", default="", help="the agent that gets it; default: the first")
         parser.add_argument("--ignore-wording", action="store_true", help="let replies differ in their text")
+        parser.add_argument("--offline", action="store_true", help="use the recorded replies, and no model")
 
     def handle(self, **options: Any) -> None:
         try:
@@ -49,6 +52,7 @@ class Command(BaseCommand):
             if pair := turn.first_difference:
                 first = first or turn.number
                 verdict = f"differs\n  recorded: {_line(pair.recorded)}\n  re-run:   {_line(pair.rerun)}"
+                verdict += f"\n  {MADE_ANEW}" if turn.values_made_anew else ""
             else:
                 verdict = "same" if turn.compared else "not compared, since it did not run to its end"
             self.stdout.write(f"Turn {turn.number}: {verdict}")
@@ -56,6 +60,8 @@ class Command(BaseCommand):
 
 
 def _prepare(*, file: Path, instruction: Path | None, agent: str, **options: Any) -> Replay:
+    if options["offline"] and (instruction or options["model"]):
+        raise Unusable("--offline asks no model, so --model and --instruction would change nothing.")
     try:
         recording = Recording.read(json.loads(_read(file)))
     except (json.JSONDecodeError, RecursionError) as error:
@@ -70,7 +76,7 @@ def _prepare(*, file: Path, instruction: Path | None, agent: str, **options: Any
     app = building.build(_app(options["app"] or recording.app))
     model = _model(options["model"]) if options["model"] else None
     changed = variant(app, model=model, instruction=text, agent=agent)
-    return Replay(recording, changed, ignore_wording=options["ignore_wording"])
+    return Replay(recording, changed, ignore_wording=options["ignore_wording"], offline=options["offline"])
 
 
 def _read(file: Path) -> str:
@@ -102,4 +108,6 @@ def _line(item: ReplayItem | None) -> str:
         outcome = "not in the record" if item.unrecorded else item.status or "no result"
         approval = f"approval by {item.approval!r}" if item.approval else "no approval"
         return f"{item.agent} calls {item.name!r} with {text} ({approval}; {outcome})"
-    return f"{item.agent} {'says' if item.kind == 'reply' else 'fails with'} {text}"
+    if item.kind == "node":
+        return f"node {item.name!r} of {item.agent} gives {text}"
+    return f"{item.agent} {VERBS[item.kind]} {text}"

@@ -1,1 +1,1 @@
-"""Runs a recorded session again, in memory and with its tool results taken from the record."""
+"""Runs stored sessions against today's code, in memory and without running a tool."""

@@ -7,14 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from agentsite.turns.rerun.recording import RecordedTurn
+from agentsite.turns.rerun.recording import RecordedApproval, RecordedTurn, decoded
 from runtime import Context, Plugin, ToolContext
 from runtime.events import Actions, Event
 from runtime.host import ToolExecutor, ToolOutcome
 from runtime.interrupts import Decision, Interrupt
+from runtime.jsondata import coerce_json, to_json
 from runtime.parts import FunctionCall, FunctionResponse
 from runtime.prompt import texts
 from runtime.prompt.language import Phrase
+from runtime.state import MISSING
 from runtime.tools.base import Tool
 
 NOT_RECORDED = Phrase(en="The recorded session has no such call.", zh="所记录的会话中没有这次调用。")
@@ -32,6 +34,7 @@ class _Recorded:
     response: FunctionResponse
     asked_in: Event
     answered_in: Event
+    earlier_state: dict[str, Any]  # what the call changed in events of its own
 
 
 class Playback(ToolExecutor):
@@ -42,7 +45,11 @@ class Playback(ToolExecutor):
         self._turn = turn
         self._unmatched = _recorded_calls(turn.events)
         self._matches: dict[str, _Recorded | None] = {}
-        self._answers = [a for a in turn.approvals if a.status == "answered" and not a.call_id]
+        self._typed = _typed_results(turn)
+        self._edits: dict[str, dict[str, Any] | None] = {}
+        for approval in turn.approvals:
+            self._edits.setdefault(approval.call_id, approval.edited_args)
+        self._answers = answered_questions(turn)
 
     async def execute(self, tool: Tool, args: dict[str, Any], ctx: ToolContext) -> ToolOutcome | None:
         asked_in, recorded = self._match(ctx.call_id, ctx.session.events)
@@ -53,15 +60,21 @@ class Playback(ToolExecutor):
             return ToolOutcome(FunctionResponse(ctx.call_id, tool.name, {"error": cause}, "not_run"))
         if tool.delegates and recorded.response.status == "ok":
             return None
-        return ToolOutcome(recorded.response, self._actions(recorded, asked_in))
+        typed = self._typed.get((tool.name, to_json(recorded.response.response)))
+        return ToolOutcome(recorded.response, _actions(recorded, asked_in), typed)
+
+    def recorded_id(self, call_id: str) -> str:
+        """Of the recorded call that stands for this call of the re-run, or "" if none does."""
+        recorded = self._matches.get(call_id)
+        return recorded.response.id if recorded else ""
 
     def answer_to(self, interrupt: Interrupt, events: Sequence[Event]) -> tuple[Any] | None:
         """What people said at the time. Any call is approved, since a denial is its recorded result."""
         if interrupt.call_id:
-            recorded = self._match(interrupt.call_id, events)[1]
-            decided = (a for a in self._turn.approvals if recorded and a.call_id == recorded.response.id)
-            return (Decision(True, next((approval.edited_args for approval in decided), None)),)
-        if given := next((a for a in self._answers if a.run_path == interrupt.run_path), None):
+            self._match(interrupt.call_id, events)
+            return (Decision(True, self._edits.get(self.recorded_id(interrupt.call_id))),)
+        answers = [answer for answer in self._answers if answer.run_path == interrupt.run_path]
+        if given := min(answers, key=lambda answer: answer.payload != interrupt.payload, default=None):
             self._answers.remove(given)
             return (given.result,)
         return None
@@ -87,25 +100,48 @@ class Playback(ToolExecutor):
     def _match(self, call_id: str, events: Sequence[Event]) -> tuple[Event, _Recorded | None]:
         asked_in, call = next((e, c) for e in reversed(events) for c in e.function_calls if c.id == call_id)
         if call_id not in self._matches:
-            same_calls = self._unmatched[_key(asked_in, call)]
-            self._matches[call_id] = same_calls.popleft() if same_calls else None
+            self._matches[call_id] = _take(self._unmatched[_key(asked_in, call)], asked_in.branch)
             self.unrecorded.update([] if self._matches[call_id] else [call_id])
         return asked_in, self._matches[call_id]
 
-    def _actions(self, recorded: _Recorded, asked_in: Event) -> Actions:
-        """The log has them by round, not by call. So only the same round may transfer or end the turn."""
-        own = (event for event in self._turn.events if event.call_id == recorded.response.id)
-        actions = copy.deepcopy(recorded.answered_in.actions)
-        earlier = {key: value for event in own for key, value in event.actions.state_delta.items()}
-        actions = replace(actions, state_delta=earlier | actions.state_delta)
-        then, now = (
-            sorted(_key(e, call) for call in e.function_calls) for e in (recorded.asked_in, asked_in)
-        )
-        return actions if then == now else Actions(state_delta=actions.state_delta)
+
+def answered_questions(turn: RecordedTurn) -> list[RecordedApproval]:
+    """Those that agents asked themselves. A tool's are part of its recorded result."""
+    return [each for each in turn.approvals if each.status == "answered" and not each.call_id]
+
+
+def _take(same_calls: deque[_Recorded], branch: str) -> _Recorded | None:
+    """Items of a map may make the same call and get different results, so a branch gets its own."""
+    if not same_calls:
+        return None
+    index = next((n for n, each in enumerate(same_calls) if each.asked_in.branch == branch), 0)
+    taken = same_calls[index]
+    del same_calls[index]
+    return taken
+
+
+def _actions(recorded: _Recorded, asked_in: Event) -> Actions:
+    """The log has them by round, not by call. So only the same round may transfer or end the turn."""
+    actions = copy.deepcopy(recorded.answered_in.actions)
+    actions = replace(actions, state_delta=recorded.earlier_state | actions.state_delta)
+    then, now = (sorted(_key(e, call) for call in e.function_calls) for e in (recorded.asked_in, asked_in))
+    return actions if then == now else Actions(state_delta=actions.state_delta)
+
+
+def _typed_results(turn: RecordedTurn) -> dict[tuple[str, str], tuple[Any]]:
+    """What `ctx.call` returned, by its tool and by the JSON that the log has of it."""
+    results = {}
+    for operation in turn.values:
+        kind, _, tool = operation.name.partition(" ")
+        if kind == "call" and isinstance(operation.value, dict) and "typed" in operation.value:
+            typed = operation.value["typed"]
+            if (value := decoded(typed)) is not MISSING:
+                results[tool, to_json(coerce_json(value))] = (typed,)
+    return results
 
 
 class RecordedMessages(Plugin):
-    """Gives each message the sender and the state changes that it had."""
+    """Gives each message the sender, the typed input and the state changes that it had."""
 
     def __init__(self, turn: RecordedTurn) -> None:
         self._messages = deque(turn.messages)
@@ -113,6 +149,7 @@ class RecordedMessages(Plugin):
     async def on_user_message(self, ctx: Context, message: Event) -> None:
         recorded = self._messages.popleft()
         message.operator, message.actions = recorded.operator, copy.deepcopy(recorded.actions)
+        message.input = copy.deepcopy(recorded.input)
 
 
 _Key = tuple[str, str, str]
@@ -124,10 +161,13 @@ def _key(event: Event, call: FunctionCall) -> _Key:
 
 def _recorded_calls(events: list[Event]) -> defaultdict[_Key, deque[_Recorded]]:
     results = {response.id: (response, event) for event in events for response in event.function_responses}
+    own_state: defaultdict[str | None, dict[str, Any]] = defaultdict(dict)
+    for event in events:
+        own_state[event.call_id] |= event.actions.state_delta
     calls: defaultdict[_Key, deque[_Recorded]] = defaultdict(deque)
     for event in events:
         for call in event.function_calls:
             if call.id in results:
                 response, answered_in = results[call.id]
-                calls[_key(event, call)].append(_Recorded(response, event, answered_in))
+                calls[_key(event, call)].append(_Recorded(response, event, answered_in, own_state[call.id]))
     return calls

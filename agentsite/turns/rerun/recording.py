@@ -2,14 +2,18 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
 from agentsite.ledger.export import FORMAT, VERSION
 from agentsite.ledger.models.sessions import UNDER_WAY
+from runtime import typed
 from runtime.errors import ConfigError
 from runtime.events import USER, Event
+from runtime.interrupts import Settlement
+from runtime.operations import Operation
+from runtime.state import MISSING
 from runtime.tools.base import describe_errors
 
 
@@ -29,17 +33,59 @@ class RecordedApproval(BaseModel):
     result: Any
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RecordedValue(Operation):
+    turn_id: str
+
+
+def decoded(value: Any) -> Any:
+    """MISSING if it cannot be made again, as when its class is gone."""
+    try:
+        return typed.decode(value)
+    except Exception:
+        return MISSING
+
+
+class TurnFailure(NamedTuple):
+    agent: str
+    kind: str
+    message: str
+
+
+def failure_of(events: list[Event]) -> TurnFailure | None:
+    """The one that these events end with. Any earlier error was retried, or did not end the turn."""
+    for event in reversed(events):
+        if event.error and not event.error.recoverable:
+            return TurnFailure(event.author, event.error.kind, event.error.message)
+        if event.error or event.text or event.turn_complete:
+            break
+    return None
+
+
 @dataclass(slots=True)
 class RecordedTurn:
     number: int
     under_way: bool
     approvals: list[RecordedApproval]
+    values: list[RecordedValue]
+    settlements: dict[str, Settlement]  # by call id
     patches: list[Event]  # changes to the state from outside, since the turn before began
     events: list[Event] = field(default_factory=list)
 
     @property
     def messages(self) -> list[Event]:
         return [event for event in self.events if event.author == USER and event.content]
+
+    @property
+    def failure(self) -> TurnFailure | None:
+        return failure_of(self.events)
+
+    @property
+    def retried(self) -> list[TurnFailure]:
+        """The failures after which someone pressed Retry."""
+        errors = (failure_of([event]) for event in self.events if event.error)
+        failures = [failure for failure in errors if failure]
+        return failures[:-1] if self.failure else failures
 
     @property
     def is_whole(self) -> bool:
@@ -53,6 +99,11 @@ class _TurnEntry(BaseModel):
     status: str
 
 
+class _CallEntry(BaseModel):
+    id: str
+    settlement: Settlement | None = None
+
+
 class Recording(BaseModel):
     app: str
     user: str
@@ -61,14 +112,16 @@ class Recording(BaseModel):
     shared_state: dict[str, Any]
     turns: list[_TurnEntry]
     events: list[Event]
+    calls: list[_CallEntry]
     approvals: list[RecordedApproval]
+    values: list[RecordedValue] = []  # version 1 has none
 
     @classmethod
     def read(cls, exported: Any) -> "Recording":
         if not isinstance(exported, dict) or exported.get("format") != FORMAT:
             raise Unusable("This is not an exported session.")
-        if (version := exported.get("version")) != VERSION:
-            raise Unusable(f"This export has version {version!r}; this release reads {VERSION}.")
+        if (version := exported.get("version")) not in range(1, VERSION + 1):
+            raise Unusable(f"This export has version {version!r}; this release reads 1 to {VERSION}.")
         try:
             return cls.model_validate(exported)
         except ValidationError as error:
@@ -79,6 +132,10 @@ class Recording(BaseModel):
         approvals = defaultdict(list)
         for approval in self.approvals:
             approvals[approval.turn_id].append(approval)
+        values = defaultdict(list)
+        for value in self.values:
+            values[value.turn_id].append(value)
+        settlements = {call.id: call.settlement for call in self.calls if call.settlement}
         turns: dict[str, RecordedTurn] = {}
         patches: list[Event] = []
         answered: set[str] = set()
@@ -90,7 +147,12 @@ class Recording(BaseModel):
                 continue
             if turn_id not in turns:
                 turns[turn_id] = RecordedTurn(
-                    len(turns) + 1, turn_id in under_way, approvals[turn_id], patches
+                    len(turns) + 1,
+                    turn_id in under_way,
+                    approvals[turn_id],
+                    values[turn_id],
+                    settlements,
+                    patches,
                 )
                 patches = []
             turns[turn_id].events.append(event)

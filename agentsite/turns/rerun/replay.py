@@ -1,38 +1,29 @@
 """Takes an app through a recording's turns. Every store is in memory, so nothing that is stored changes."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Any
 
 from agentsite.catalog.building import LoadedApp
 from agentsite.turns.rerun.comparison import ComparedTurn, compare, items_of
-from agentsite.turns.rerun.playback import Playback, RecordedMessages
-from agentsite.turns.rerun.recording import RecordedTurn, Recording, Unusable
-from runtime import Callbacks, Context, Runner
+from agentsite.turns.rerun.playback import Playback, RecordedMessages, answered_questions
+from agentsite.turns.rerun.recording import RecordedTurn, Recording, Unusable, failure_of
+from agentsite.turns.rerun.replies import RecordedReplies
+from agentsite.turns.rerun.scratch import ScratchArtifacts
+from agentsite.turns.rerun.values import RecordedValues
+from agentsite.turns.rerun.variant import offline_variant
+from runtime import Callbacks, Context, Plugin, Runner
 from runtime.checkpoint import Checkpoint, SessionKey
 from runtime.errors import InvalidArguments
 from runtime.events import Event, new_id
+from runtime.interrupts import Interrupt
 from runtime.models.base import Message, ModelRequest
 from runtime.options import RunOptions
-from runtime.stores.artifacts import Artifact, ArtifactStore, InMemoryArtifactStore
+from runtime.stores.artifacts import ArtifactStore
 from runtime.stores.sessions import InMemorySessionStore, Step
 
 TURN_SECONDS = 600
 SPARE_MODEL_CALLS = 10  # a turn may make twice its recorded model calls, and this many more
-
-
-class _Scratch(InMemoryArtifactStore):
-    """Reads the session's real files, and keeps what is saved to itself."""
-
-    def __init__(self, files: ArtifactStore | None) -> None:
-        super().__init__()
-        self._files = files or InMemoryArtifactStore()
-
-    async def load(self, key: SessionKey, name: str, version: int | None = None) -> Artifact | None:
-        return await super().load(key, name, version) or await self._files.load(key, name, version)
-
-    async def list(self, key: SessionKey) -> Sequence[str]:
-        return sorted({*await super().list(key), *await self._files.list(key)})
 
 
 class Replay:
@@ -42,14 +33,16 @@ class Replay:
         app: LoadedApp,
         *,
         ignore_wording: bool = False,
+        offline: bool = False,
         files: ArtifactStore | None = None,
     ) -> None:
         self._recording = recording
         self._app = app
         self._ignore_wording = ignore_wording
+        self._offline = offline
         self._key = SessionKey(recording.app, recording.user, recording.id)
         self._sessions = InMemorySessionStore()
-        self._files = _Scratch(files)
+        self._files = ScratchArtifacts(files)
 
     async def turns(self, limit: int | None = None) -> AsyncIterator[ComparedTurn]:
         """Each turn builds on the re-run's own earlier ones."""
@@ -63,51 +56,9 @@ class Replay:
             if not turn.is_whole:
                 yield ComparedTurn(turn.number, message, compared=False)
                 continue
-            playback = Playback(turn)
-            events = await self._run(turn, playback)
-            approvals = playback.approvals(events)
-            items = items_of(events, approvals, playback.unrecorded)
-            pairs = compare(items_of(turn.events, approvals), items, ignore_wording=self._ignore_wording)
-            tokens = sum(event.usage.total_tokens for event in events if event.usage)
-            yield ComparedTurn(turn.number, message, pairs=pairs, tokens=tokens)
-
-    async def _run(self, turn: RecordedTurn, playback: Playback) -> list[Event]:
-        outages: list[str] = []
-
-        async def note_outage(ctx: Context, request: ModelRequest, error: Exception) -> None:
-            outages.append(str(error))
-
-        runner = Runner(  # never closed, since live turns share its plugins
-            app_name=self._key.app_name,
-            agent=self._app.agent,
-            model=self._app.model,
-            plugins=[RecordedMessages(turn), *self._app.plugins, Callbacks(on_model_error=note_outage)],
-            call_executor=playback,
-            language=self._app.language,
-            session_store=self._sessions,
-            artifact_store=self._files,
-        )
-        model_calls = sum(event.model_call is not None for event in turn.events)
-        options = RunOptions(
-            checkpoint_id=new_id(), timeout=TURN_SECONDS, max_model_calls=2 * model_calls + SPARE_MODEL_CALLS
-        )
-        messages = [Message("user", tuple(event.content)) for event in turn.messages]
-        stream = runner.run(self._key.user_id, self._key.session_id, messages, **options)
-        events: list[Event] = []
-        while True:
-            events += [event async for event in stream]
-            outages += [
-                event.error.message for event in events if event.error and event.error.kind == "tools"
-            ]
-            if outages:  # it says nothing about the agents
-                raise Unusable(f"Turn {turn.number} could not be run again. {outages[0]}")
-            checkpoint = await runner.checkpoint_store.load(options["checkpoint_id"])
-            if checkpoint is None or checkpoint.status == "finished":
-                return events
-            if not (answers := await _answers(runner, playback, checkpoint, events)):
-                await runner.discard(checkpoint.id)
-                return events
-            stream = runner.resume(checkpoint.id, targets=answers, **options)
+            rerun = _TurnRerun(turn, self._key)
+            await rerun.run(rerun.runner(self._app, self._offline, self._sessions, self._files))
+            yield rerun.compared(message, self._ignore_wording)
 
     async def _take_over(self, events: list[Event]) -> None:
         """A summary names events by their numbers in the record, so it stays behind."""
@@ -117,14 +68,104 @@ class Replay:
         await self._sessions.commit(step, self._sessions.checkpoints)
 
 
-async def _answers(
-    runner: Runner, playback: Playback, checkpoint: Checkpoint, events: list[Event]
-) -> dict[str, Any]:
-    answers = {}
-    for interrupt in checkpoint.interrupts.values():
-        if given := playback.answer_to(interrupt, events):
-            try:
-                answers[interrupt.id] = await runner.check_answer(interrupt, given[0])
-            except InvalidArguments:  # today's tool refuses the recorded edit
-                answers[interrupt.id] = False
-    return answers
+class _TurnRerun:
+    """One turn, in which whatever came from outside the agents' own code comes from the record."""
+
+    def __init__(self, turn: RecordedTurn, key: SessionKey) -> None:
+        self._turn, self._key = turn, key
+        self._playback = Playback(turn)
+        self._values = RecordedValues(turn, self._playback)
+        self._replies = RecordedReplies(turn)
+        self._retried = [(failure.agent, failure.kind) for failure in turn.retried]
+        self._events: list[Event] = []
+        self._questions: dict[str, Interrupt] = {}
+        self._outages: list[str] = []
+
+    def runner(
+        self, app: LoadedApp, offline: bool, sessions: InMemorySessionStore, files: ArtifactStore
+    ) -> Runner:
+        """It is never closed, since live turns share its plugins."""
+        plugins: list[Plugin] = [*app.plugins, Callbacks(on_model_error=self._note_outage)]
+        if offline:
+            app = offline_variant(app, self._replies.model)
+            plugins = [self._replies, *app.plugins]
+        return Runner(
+            app_name=self._key.app_name,
+            agent=app.agent,
+            model=app.model,
+            plugins=[RecordedMessages(self._turn), *plugins],
+            call_executor=self._playback,
+            value_source=self._values,
+            language=app.language,
+            session_store=sessions,
+            artifact_store=files,
+        )
+
+    async def run(self, runner: Runner) -> None:
+        model_calls = sum(event.model_call is not None for event in self._turn.events)
+        options = RunOptions(
+            checkpoint_id=new_id(), timeout=TURN_SECONDS, max_model_calls=2 * model_calls + SPARE_MODEL_CALLS
+        )
+        messages = [Message("user", tuple(event.content)) for event in self._turn.messages]
+        stream = runner.run(self._key.user_id, self._key.session_id, messages, **options)
+        while True:
+            self._events += [event async for event in stream]
+            self._require_no_outage()
+            checkpoint = await runner.checkpoint_store.load(options["checkpoint_id"])
+            if checkpoint is None or checkpoint.status == "finished":
+                return
+            answers = await self._answers(runner, checkpoint)
+            if not (answers or await self._prepare_retry(runner, checkpoint)):
+                await runner.discard(checkpoint.id)
+                return
+            stream = runner.resume(checkpoint.id, targets=answers, **options)
+
+    def compared(self, message: str, ignore_wording: bool) -> ComparedTurn:
+        approvals = self._playback.approvals(self._events)
+        answered = [(each.run_path[-1], each.payload) for each in answered_questions(self._turn)]
+        asked = [(each.agent, each.payload) for each in self._questions.values()]
+        pairs = compare(
+            items_of(self._turn.events, answered, approvals),
+            items_of(self._events, asked, approvals, self._playback.unrecorded),
+            ignore_wording=ignore_wording,
+        )
+        tokens = sum(event.usage.total_tokens for event in self._events if event.usage)
+        return ComparedTurn(
+            self._turn.number, message, pairs=pairs, tokens=tokens, values_made_anew=self._values.made_anew
+        )
+
+    async def _note_outage(self, ctx: Context, request: ModelRequest, error: Exception) -> None:
+        self._outages.append(str(error))
+
+    def _require_no_outage(self) -> None:
+        """One says nothing about the agents."""
+        errors = (event.error for event in self._events if event.error)
+        outages = [*self._outages, *(error.message for error in errors if error.kind == "tools")]
+        if self._replies.asked_directly:
+            outages.append("A hook or an agent's own code asks a model, and no such reply is recorded.")
+        if outages:
+            raise Unusable(f"Turn {self._turn.number} could not be run again. {outages[0]}")
+
+    async def _answers(self, runner: Runner, checkpoint: Checkpoint) -> dict[str, Any]:
+        answers = {}
+        for interrupt in checkpoint.interrupts.values():
+            if interrupt.kind == "question" and not interrupt.call_id:
+                self._questions[interrupt.id] = interrupt
+            if given := self._playback.answer_to(interrupt, self._events):
+                try:
+                    answers[interrupt.id] = await runner.check_answer(interrupt, given[0])
+                except InvalidArguments:  # today's tool refuses the recorded edit
+                    answers[interrupt.id] = False
+        return answers
+
+    async def _prepare_retry(self, runner: Runner, checkpoint: Checkpoint) -> bool:
+        """True if the recorded turn failed here too, and was retried. Calls are then settled as they were."""
+        failure = failure_of(self._events) if checkpoint.status == "failed" else None
+        if failure is None or (failure.agent, failure.kind) not in self._retried:
+            return False
+        self._retried.remove((failure.agent, failure.kind))
+        for call in (await runner.get_session(self._key.user_id, self._key.session_id)).calls:
+            settlement = self._turn.settlements.get(self._playback.recorded_id(call.id))
+            if call.unsettled and settlement:
+                await runner.session_store.settle(self._key, call.id, settlement)
+        return True

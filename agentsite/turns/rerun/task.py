@@ -57,7 +57,7 @@ def _prepare(rerun: Rerun) -> Replay:
         instruction=rerun.instruction,
         agent=rerun.agent,
     )
-    recording = Recording.read(export(rerun.session))
+    recording = Recording.read(export(rerun.session, "all"))
     return Replay(recording, app, ignore_wording=rerun.ignore_wording, files=DjangoArtifactStore())
 
 

@@ -1,14 +1,16 @@
 """An app with another model or instruction. The original, which live turns share, is left as it is."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from agentsite.catalog.building import LoadedApp
 from agentsite.turns.rerun.recording import Unusable
-from runtime import Agent, LlmAgent
+from runtime import Agent, LlmAgent, Plugin
 from runtime.agents.tree import AgentTree
 from runtime.models.base import Model
+from runtime.plugins.summarization import Summarization
 from runtime.tools.base import Tool, Toolset
 
 
@@ -18,7 +20,7 @@ def instructable(root: Agent) -> dict[str, LlmAgent]:
 
 def variant(app: LoadedApp, *, model: Model | None, instruction: str, agent: str) -> LoadedApp:
     """`model` goes to every agent. `instruction` goes to `agent`, by default the first that has one."""
-    root: Agent = _copied(app.agent, {})
+    root = copy_of(app.agent)
     if model:
         for each in AgentTree(root).values():
             each.model = None
@@ -31,6 +33,24 @@ def variant(app: LoadedApp, *, model: Model | None, instruction: str, agent: str
             )
         target.instruction = instruction
     return replace(app, agent=root, model=model or app.model)
+
+
+def copy_of(root: Agent) -> Agent:
+    """The same tree, of agents that may be changed."""
+    copied: Agent = _copied(root, {})
+    return copied
+
+
+def offline_variant(app: LoadedApp, model: Model) -> LoadedApp:
+    """Every agent gets `model`. A summary would cost a request, and changes no recorded reply."""
+
+    def kept(plugins: Sequence[Plugin]) -> tuple[Plugin, ...]:
+        return tuple(plugin for plugin in plugins if not isinstance(plugin, Summarization))
+
+    root = copy_of(app.agent)
+    for each in AgentTree(root).values():
+        each.model, each.callbacks = None, kept(each.callbacks)
+    return replace(app, agent=root, model=model, plugins=kept(app.plugins))
 
 
 def _copied(value: Any, copies: dict[int, Any]) -> Any:

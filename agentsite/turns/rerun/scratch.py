@@ -1,0 +1,18 @@
+from collections.abc import Sequence
+
+from runtime.checkpoint import SessionKey
+from runtime.stores.artifacts import Artifact, ArtifactStore, InMemoryArtifactStore
+
+
+class ScratchArtifacts(InMemoryArtifactStore):
+    """Reads the session's real files, and keeps what is saved to itself."""
+
+    def __init__(self, files: ArtifactStore | None) -> None:
+        super().__init__()
+        self._files = files or InMemoryArtifactStore()
+
+    async def load(self, key: SessionKey, name: str, version: int | None = None) -> Artifact | None:
+        return await super().load(key, name, version) or await self._files.load(key, name, version)
+
+    async def list(self, key: SessionKey) -> Sequence[str]:
+        return sorted({*await super().list(key), *await self._files.list(key)})
