@@ -20,9 +20,12 @@ def main() -> None:
         data_folder.deferred = True
         django.setup()  # left to Django, a bad setting would be reported as an unknown command
         data_folder.deferred = False
+        folder = settings.AGENTSITE_DATA_DIR
+        given = "" if settings.SECRET_KEY == data_folder.TEMPORARY_KEY else settings.SECRET_KEY
         if _needs_data(*sys.argv[1:]):
-            given = "" if settings.SECRET_KEY == data_folder.TEMPORARY_KEY else settings.SECRET_KEY
-            settings.SECRET_KEY = data_folder.prepare(settings.AGENTSITE_DATA_DIR, given)
+            settings.SECRET_KEY = data_folder.prepare(folder, given)
+        else:  # `check` opens providers' keys with it
+            settings.SECRET_KEY = given or data_folder.existing_secret_key(folder) or settings.SECRET_KEY
     except ImproperlyConfigured as error:
         sys.exit(str(error))
     execute_from_command_line()

@@ -14,6 +14,8 @@ deferred = False
 #: Stands in for the secret key meanwhile. It is never stored.
 TEMPORARY_KEY = secrets.token_urlsafe(50)
 
+_KEY_FILE = "secret-key"
+
 
 def prepare(folder: Path, secret_key: str) -> str:
     """Returns the secret key: the given one, or else the folder's."""
@@ -21,11 +23,19 @@ def prepare(folder: Path, secret_key: str) -> str:
         return secret_key or TEMPORARY_KEY
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return secret_key or _stored_secret_key(folder / "secret-key")
+        return secret_key or _stored_secret_key(folder / _KEY_FILE)
     except OSError as error:
         raise ImproperlyConfigured(
             f"Cannot use {folder} as the data folder (AGENTSITE_DATA_DIR): {error.strerror}."
         ) from error
+
+
+def existing_secret_key(folder: Path) -> str:
+    """The folder's key, or "" if there is none to read. It creates nothing."""
+    try:
+        return (folder / _KEY_FILE).read_text().strip()
+    except OSError:
+        return ""
 
 
 def _stored_secret_key(file: Path) -> str:

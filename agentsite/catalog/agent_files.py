@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from pathlib import Path
@@ -36,7 +37,7 @@ class AgentFiles:
 
 def read_folder(folder: Path) -> AgentFiles:
     found = AgentFiles()
-    _forget(PACKAGE)
+    _forget_earlier_reading(folder)
     importlib.invalidate_caches()
     spec = ModuleSpec(PACKAGE, None, is_package=True)
     spec.submodule_search_locations = [str(folder)]
@@ -53,6 +54,19 @@ def read_folder(folder: Path) -> AgentFiles:
 
 def title_of(name: str) -> str:
     return name.replace("_", " ").replace("-", " ").capitalize()
+
+
+def _forget_earlier_reading(folder: Path) -> None:
+    """The neighbours that files import by their plain names go too, but not Django's apps and settings."""
+    _forget(PACKAGE)
+    for name in sys.modules.copy().keys() - _imported_before_first_reading(folder):
+        if "." not in name and (module := sys.modules.get(name)) and _lives_in(folder, module):
+            _forget(name)
+
+
+@cache
+def _imported_before_first_reading(folder: Path) -> frozenset[str]:
+    return frozenset(sys.modules.copy())
 
 
 def _candidates(folder: Path) -> list[tuple[str, Path]]:

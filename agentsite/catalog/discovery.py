@@ -24,9 +24,9 @@ GONE = {
 _synced = threading.Event()
 
 
-def sync_apps() -> None:
-    """Read the agents folder anew, and make the rows match."""
-    _sync(from_code.files(again=True))
+def sync_apps(*, keep_working: bool = False) -> None:
+    """Read the agents folder anew, and make the rows match. See `from_code.read_again`."""
+    _sync(from_code.read_again(keep_working=keep_working))
 
 
 def apps_here() -> dict[str, App]:
@@ -46,6 +46,8 @@ def sync_at_start(**kwargs: Any) -> None:
 
 
 def _sync(files: AgentFiles) -> None:
+    for name, error in files.errors.items():
+        logger.error("App %s cannot load. %s", name, error)
     wanted = _rows_for(files)
     new = [App(name=name, title=row["declared_title"], **row) for name, row in sorted(wanted.items())]
     App.objects.bulk_create(new, ignore_conflicts=True)  # another process may be doing the same

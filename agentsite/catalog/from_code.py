@@ -16,11 +16,24 @@ _lock = threading.RLock()
 _files: AgentFiles | None = None
 
 
-def files(*, again: bool = False) -> AgentFiles:
+def files() -> AgentFiles:
     global _files
     with _lock:
-        if _files is None or again:
+        if _files is None:
             _files = _read()
+        return _files
+
+
+def read_again(*, keep_working: bool = False) -> AgentFiles:
+    """With `keep_working`, a file that no longer loads keeps the app and the tools that it last gave."""
+    global _files
+    with _lock:
+        before, _files = _files, _read()
+        if keep_working and before and _files.errors:
+            _files.tools = before.tools | _files.tools
+            for name in sorted(_files.errors.keys() & before.apps.keys()):
+                logger.error("App %s keeps its last version that loaded. %s", name, _files.errors.pop(name))
+                _files.apps[name] = before.apps[name]
         return _files
 
 
@@ -39,7 +52,4 @@ def _read() -> AgentFiles:
     if not folder.is_dir():
         logger.error("AGENTSITE_AGENTS_DIR is %s, which is not a folder.", folder)
         return AgentFiles()
-    found = read_folder(folder)
-    for name, error in found.errors.items():
-        logger.error("App %s cannot load. %s", name, error)
-    return found
+    return read_folder(folder)

@@ -1,7 +1,7 @@
 """A session as versioned JSON: what people download, and what a re-run reads.
 
 Its owner may download it, so it holds no instructions, tracebacks or names of approvers. Files are only
-listed. Version 2 added `values`.
+listed. Version 2 added `values` and their `disclosure`.
 """
 
 import json
@@ -46,6 +46,7 @@ def export(session: rows.Session, disclosure: Disclosure = "shown") -> dict[str,
         "turns": [_turn(session, turn) for turn in turns],
         "events": [_event(body, edits) for body in bodies],
         "calls": [_call(row) for row in session.calls.order_by("pk")],
+        "disclosure": disclosure,
         "values": recorded_values(session, bodies, disclosure),
         "approvals": list(
             session.approvals.order_by("created_at").values(*_APPROVAL_FIELDS, *_DECISION_FIELDS)

@@ -9,6 +9,6 @@ from agentsite.catalog import discovery, from_code
 def till(bank, settings):
     """The bank's worker and provider, serving the app in `agents/till`."""
     settings.AGENTSITE_AGENTS_DIR = Path(__file__).parent / "agents"
-    assert from_code.files(again=True).errors == {}
+    assert from_code.read_again().errors == {}
     discovery.sync_apps()
     return bank

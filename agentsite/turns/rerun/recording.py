@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from agentsite.ledger.export import FORMAT, VERSION
 from agentsite.ledger.models.sessions import UNDER_WAY
+from agentsite.ledger.recorded_values import Disclosure
 from runtime import typed
 from runtime.errors import ConfigError
 from runtime.events import USER, Event
@@ -68,6 +69,7 @@ class RecordedTurn:
     under_way: bool
     approvals: list[RecordedApproval]
     values: list[RecordedValue]
+    has_all_values: bool
     settlements: dict[str, Settlement]  # by call id
     patches: list[Event]  # changes to the state from outside, since the turn before began
     events: list[Event] = field(default_factory=list)
@@ -115,6 +117,7 @@ class Recording(BaseModel):
     calls: list[_CallEntry]
     approvals: list[RecordedApproval]
     values: list[RecordedValue] = []  # version 1 has none
+    disclosure: Disclosure = "shown"
 
     @classmethod
     def read(cls, exported: Any) -> "Recording":
@@ -151,6 +154,7 @@ class Recording(BaseModel):
                     turn_id in under_way,
                     approvals[turn_id],
                     values[turn_id],
+                    self.disclosure != "shown",
                     settlements,
                     patches,
                 )

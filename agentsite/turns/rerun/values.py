@@ -22,6 +22,7 @@ _CALL_ID = re.compile(r"(?<=/tool:)[^/]+")
 
 class RecordedValues(ValueSource):
     def __init__(self, turn: RecordedTurn, playback: Playback) -> None:
+        self._whole = turn.has_all_values
         self.made_anew = False  # a value that the record lacks, which may explain a difference
         self._playback = playback
         self._unused: defaultdict[tuple[str, str], deque[Operation]] = defaultdict(deque)
@@ -33,6 +34,8 @@ class RecordedValues(ValueSource):
     ) -> Any:
         address = _CALL_ID.sub(lambda found: self._playback.recorded_id(found[0]), _address(operation))
         unused = self._unused[address, operation.name]
+        if not self._whole:  # then only its position says whether this value is among those given
+            unused = deque(each for each in unused if _position(each) == _position(operation))
         recorded = unused.popleft() if unused else None
         if _UNDER_TEST.fullmatch(operation.name):
             then = decoded(recorded.value) if recorded and not recorded.failure else MISSING
@@ -76,3 +79,7 @@ class RecordedValues(ValueSource):
 def _address(operation: Operation) -> str:
     """Without its position, so that a step added before it does not cost it its value."""
     return operation.key.rpartition("/")[0]
+
+
+def _position(operation: Operation) -> str:
+    return operation.key.rpartition("/")[2]
