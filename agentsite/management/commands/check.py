@@ -20,7 +20,7 @@ class Command(check.Command):
         "on disk would break. It runs no tool, model or hook, and writes nothing."
     )
 
-    def handle(self, *app_labels: str, **options: Any) -> None:
+    def handle(self, *app_labels: Any, **options: Any) -> None:
         super().handle(*app_labels, **options)
         if app_labels or options["tags"] or options["list_tags"]:  # these choose among Django's checks
             return

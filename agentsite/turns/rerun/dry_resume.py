@@ -27,6 +27,7 @@ from runtime.models.base import ModelRequest
 from runtime.operations import Operation
 from runtime.plugins.base import Hooks
 from runtime.prompt import texts
+from runtime.prompt.language import Language
 from runtime.stores.checkpoints import CheckpointStore
 from runtime.stores.sessions import InMemorySessionStore, Step
 from runtime.tools.base import Tool
@@ -34,7 +35,7 @@ from runtime.tools.base import Tool
 RESUMABLE = (TurnStatus.WAITING, TurnStatus.PAUSED, TurnStatus.FAILED)
 SECONDS = 60  # for one turn
 
-_LANGUAGE = "en"  # of the copy's results, which are matched against these
+_LANGUAGE: Language = "en"  # of the copy's results, which are matched against these
 _SCHEMA_CHANGED = texts.SCHEMA_CHANGED(_LANGUAGE)
 _NO_SUCH_TOOL = texts.NO_SUCH_TOOL.en.partition("{")[0]
 
