@@ -8,8 +8,7 @@ from typing import Any, Literal
 from pydantic import SecretStr
 
 from agentsite.ledger import models as rows
-from runtime.operations import subclasses
-from runtime.typed import TAG
+from runtime.typed import TAG, subclasses
 
 #: "shown" is for anyone who may read the log, "masked" for operators, and "all" never leaves the site.
 Disclosure = Literal["shown", "masked", "all"]
