@@ -52,6 +52,28 @@ def test_turns_go_on_after_a_kill_and_no_write_is_repeated_unasked(site, provide
         conversation.check_answers_hello()
 
 
+def test_a_map_goes_on_after_a_kill_and_takes_the_operators_result_for_the_item_that_was_cut(site, effects):
+    for gate in ("look-first", "first", "look-cut"):
+        effects.open(gate)
+    conversation = Conversation(site, app="batch")
+    conversation.post("messages", input=["first", "cut", "last"])
+    wait_until(lambda: len(effects.runs("slow_write")) == 2 and len(conversation.results()) == 4)
+    conversation.worker().kill()
+    site.start()
+
+    effects.open("look-last")
+    wait_until(lambda: len(effects.runs("slow_write")) == 3)  # "last" goes on, as far as its write's gate
+    [unknown] = wait_until(conversation.approvals)
+    conversation.decide(unknown, "happened", result="seen on the statement")
+    wait_until(lambda: "seen on the statement" in [result.response for result in conversation.results()])
+    effects.open("last")
+    conversation.wait_for("idle")
+
+    assert conversation.events()[-1].output == ["passed first", "seen on the statement", "passed last"]
+    assert sorted(each["gate"] for each in effects.args("slow_write")) == ["cut", "first", "last"]
+    assert [each["label"] for each in effects.args("write")] == ["opened", "closed"]
+
+
 def test_a_write_that_timed_out_is_not_run_again_unasked(site, effects):
     call = 'call hasty_write {"gate": "g"}'
     conversation = Conversation(site, f"{call} then {call}")

@@ -1,5 +1,7 @@
 """The runtime's crash test, on the leased store and the inbox of this run's database."""
 
+from functools import partial
+
 import pytest
 from django.db import OperationalError
 
@@ -13,6 +15,7 @@ from agentsite.turns.worker.log_cache import CachedLog
 from agentsite.turns.worker.store import Contents, LeasedSessionStore
 from runtime import Runner, TurnLoop
 from tests.runtime.crashing import SIDES, count_commits, crash_and_check
+from tests.runtime.workflows import random_workflow
 from tests.turns.leasing import read_only
 
 
@@ -68,6 +71,16 @@ async def test_the_promise_holds_after_a_crash_at_any_commit(host, side):
     tripped = [(await crash_and_check(host(), number, side)).tripped for number in range(1, total + 1)]
     assert total > 25
     assert sum(tripped) >= total - 3
+
+
+@pytest.mark.timeout(400)
+async def test_a_random_workflow_survives_a_crash_at_any_commit(host):
+    tree = partial(random_workflow, 1)
+    total = await count_commits(host(), tree)
+    crashes = [
+        await crash_and_check(host(), number, SIDES[number % 2], tree) for number in range(1, total + 1)
+    ]
+    assert sum(crash.tripped for crash in crashes) > 10
 
 
 async def test_a_commit_whose_reply_was_lost_is_not_made_twice(host, monkeypatch):
