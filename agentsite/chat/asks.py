@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 from django.contrib.auth.models import User
-from django.db.models import QuerySet
+from django.db.models import Case, QuerySet, When
 
 from agentsite.ledger import models as rows
 from agentsite.rendering.cards import as_text, readable_pairs
 from agentsite.turns import actions
+
+SHOWN_IN_SESSION = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,10 +48,20 @@ def for_decider(user: User, limit: int) -> list[Ask]:
     return [Ask(approval, reviews[approval.pk]) for approval in waiting]
 
 
-def in_session(session: rows.Session) -> list[Ask]:
-    waiting = list(rows.Approval.objects.waiting().filter(session=session).order_by("created_at", "pk"))
-    if not waiting:
-        return []
-    decidable = set(actions.waiting_for(session.user).filter(session=session).values_list("pk", flat=True))
-    reviews = actions.review(waiting)
-    return [Ask(approval, reviews[approval.pk], approval.pk in decidable) for approval in waiting]
+def in_session(session: rows.Session, reviews: dict[str, actions.Review]) -> tuple[list[Ask], int]:
+    """The oldest, the user's own first if there are too many, and how many more wait.
+
+    A page keeps a request as it was first shown, so only those that `reviews` lacks are reviewed, and added.
+    """
+    pending = rows.Approval.objects.waiting().filter(session=session).order_by("created_at", "pk")
+    if not (waiting := list(pending[: SHOWN_IN_SESSION + 1])):
+        return [], 0
+    more = 0
+    if len(waiting) > SHOWN_IN_SESSION:
+        own_first = Case(When(deciders="user", then=0), default=1)
+        waiting = list(pending.order_by(own_first, "created_at", "pk")[:SHOWN_IN_SESSION])
+        more = max(pending.count() - SHOWN_IN_SESSION, 0)
+    ids = [approval.pk for approval in waiting]
+    decidable = set(actions.waiting_for(session.user).filter(pk__in=ids).values_list("pk", flat=True))
+    reviews |= actions.review([approval for approval in waiting if approval.pk not in reviews])
+    return [Ask(approval, reviews[approval.pk], approval.pk in decidable) for approval in waiting], more

@@ -2,17 +2,23 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import groupby
+from operator import or_
+
+from django.db.models import Q, Sum
 
 from agentsite.chat.links import SessionLinks
 from agentsite.ledger import log
 from agentsite.ledger import models as rows
 from agentsite.rendering import transcript
+from agentsite.rendering.cards import Card
 from runtime.calls import ToolCall
 from runtime.events import USER, Event
 from runtime.models.base import Usage
 
 PAGE_EVENTS = 60  # and the rest of the turn that the first of them is in
+MAX_PAGE_EVENTS = 200  # a longer turn is split between pages
 
 
 @dataclass(slots=True)
@@ -21,6 +27,7 @@ class Turn:
     entries: list[transcript.Entry] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     message_seq: int = 0  # of the user's last message in it, which Regenerate sends again
+    goes_on: bool = False  # a later page has the rest of it
 
     def count(self, event: Event) -> None:
         self.usage += event.usage or Usage()
@@ -35,17 +42,54 @@ class Page:
 
 
 def page(session_id: int, through: int) -> Page:
-    after = _start_of_turn(session_id, through - PAGE_EVENTS + 1)
+    after = max(_start_of_turn(session_id, through - PAGE_EVENTS + 1), through - MAX_PAGE_EVENTS)
     stored = log.read(session_id, after=after, through=through)
     events = [event for event in stored if _is_in_turn(event) or event.content]
     calls = calls_by_id(session_id, [call.id for event in events for call in event.function_calls])
     turns = []
     for turn_id, group in groupby(events, lambda event: event.invocation_id):
         own = list(group)
-        turns.append(Turn(turn_id, transcript.entries(own, calls=calls, links=SessionLinks(session_id))))
+        turn = Turn(turn_id) if turns or not after else _turn_before(session_id, own[0])
+        turn.entries = transcript.entries(own, calls=calls, links=SessionLinks(session_id))
         for event in own:
-            turns[-1].count(event)
+            turn.count(event)
+        turns.append(turn)
     return Page(turns, after)
+
+
+def earlier_page(session_id: int, through: int) -> Page:
+    """If it ends inside a turn, its cards get the results that later pages hold."""
+    found = page(session_id, through)
+    if found.turns and _start_of_turn(session_id, through + 1) < through:
+        found.turns[-1].goes_on = True
+        cards = [card for entry in found.turns[-1].entries for card in entry.cards if card.response is None]
+        _add_results(session_id, {card.id: card for card in cards[:MAX_PAGE_EVENTS]}, through)
+    return found
+
+
+def _add_results(session_id: int, cards: dict[str, Card], after: int) -> None:
+    if not (ids := [card.id for card in cards.values() if card.row and card.row.reported]):
+        return
+    later = rows.Event.objects.filter(session=session_id, seq__gt=after, kind=rows.Event.Kind.RESULT)
+    naming = later.filter(reduce(or_, (Q(body__contains=call_id) for call_id in ids)))
+    for row in naming.order_by("seq")[: len(ids)]:
+        for response in row.parsed.function_responses:
+            if card := cards.get(response.id):
+                card.response, card.result_url = response, SessionLinks(session_id).result(row.seq, card.id)
+
+
+def _turn_before(session_id: int, event: Event) -> Turn:
+    """The event's turn, having counted its earlier events without reading them all."""
+    turn = Turn(event.invocation_id)
+    if turn.id and (start := _start_of_turn(session_id, event.seq)) < event.seq - 1:
+        earlier = rows.Event.objects.filter(session=session_id, seq__gt=start, seq__lt=event.seq)
+        for row in earlier.filter(kind=rows.Event.Kind.MESSAGE).order_by("seq"):
+            turn.count(row.parsed)
+        spent = earlier.aggregate(
+            prompt=Sum("prompt_tokens", default=0), output=Sum("output_tokens", default=0)
+        )
+        turn.usage = Usage(prompt_tokens=spent["prompt"], output_tokens=spent["output"])
+    return turn
 
 
 def turn_until(session_id: int, seq: int) -> list[Event]:

@@ -22,3 +22,6 @@ class SessionLinks(Links):
 
     def edited_arguments(self, seq: int, call_id: str) -> str:
         return f"{self.arguments(seq, call_id)}?edited"
+
+    def output(self, seq: int) -> str:
+        return reverse("chat:output", args=[self.session_id, seq])

@@ -6,21 +6,26 @@ from django.template.loader import render_to_string
 from django.utils.html import escape
 from django.utils.translation import gettext as _
 
+from agentsite.catalog import inspection
 from agentsite.chat import asks
 from agentsite.ledger import models as rows
 from agentsite.ledger import steps
+from agentsite.turns.actions import Review
 from agentsite.turns.status import Status
 from runtime.agents.deep import MAX_TODOS, TODOS
 from runtime.inbox import Incoming
 
 
-def regions(status: Status) -> dict[str, str]:
-    """The HTML inside each, by its element's id."""
+def regions(status: Status, reviews: dict[str, Review]) -> dict[str, str]:
+    """The HTML inside each, by its element's id. `reviews` is the page's cache for `asks.in_session`."""
     session = status.session
+    shown, more = asks.in_session(session, reviews)
     context = {
         "status": status,
         "session": session,
-        "asks": asks.in_session(session),
+        "asks": shown,
+        "more_asks": more,
+        "takes_input": status.state == "waiting" and inspection.typed_root(session.app) is not None,
         "unsent": _unsent(session),
     }
     todos = _todos(session.state.get(TODOS))

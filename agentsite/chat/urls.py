@@ -5,9 +5,11 @@ from agentsite.chat.views import control, decisions, forks, messages, pages
 chat_patterns = [
     path("sessions/", pages.sessions, name="sessions"),
     path("sessions/start/", messages.start, name="start"),
+    path("sessions/form/", pages.app_form, name="app_form"),
     path("sessions/<int:pk>/", pages.session, name="session"),
     path("sessions/<int:pk>/earlier/", pages.earlier, name="earlier"),
     path("sessions/<int:pk>/events/<int:seq>/calls/<str:call_id>/", pages.whole, name="whole"),
+    path("sessions/<int:pk>/events/<int:seq>/output/", pages.output, name="output"),
     path("sessions/<int:pk>/events/<int:seq>/redo/", forks.redo, name="redo"),
     path("sessions/<int:pk>/send/", messages.send, name="send"),
     path("sessions/<int:pk>/withdraw/<str:message_id>/", messages.withdraw, name="withdraw"),

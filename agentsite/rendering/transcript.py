@@ -2,17 +2,22 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
 
 from django.template.loader import render_to_string
 from django.utils.safestring import SafeString
+from django.utils.text import Truncator
 
 from agentsite.rendering import markdown
-from agentsite.rendering.cards import Card, Excerpt, as_text
+from agentsite.rendering.cards import SHOWN_CHARS, Card, Excerpt, as_text
 from agentsite.turns.live.subscription import Piece
 from runtime.calls import ToolCall
 from runtime.events import USER, Event
+from runtime.inbox import input_text
 from runtime.parts import File
 
+SHOWN_FIELDS = 200
 PICTURES = frozenset({"image/gif", "image/jpeg", "image/png", "image/webp"})
 
 Speaker = tuple[str, str | None, str]  # the turn, the call that the agent runs inside, and the agent
@@ -31,6 +36,9 @@ class Links:
         return ""
 
     def result(self, seq: int, call_id: str) -> str:
+        return ""
+
+    def output(self, seq: int) -> str:
         return ""
 
 
@@ -53,6 +61,7 @@ class Entry:
     continues: bool = False  # the entry before it has the same speaker
     cards: list[Card] = field(default_factory=list)
     files: list[Attachment] = field(default_factory=list)
+    output_url: str = ""
 
     @property
     def is_message(self) -> bool:
@@ -65,7 +74,9 @@ class Entry:
 
     @property
     def text(self) -> str:
-        """A hand-over's or an exit's result is no answer to show."""
+        """A hand-over's or an exit's result is no answer to show. Nor is text that only repeats data."""
+        if self._has_data_output or (self.input_fields and self.event.text == input_text(self.event.input)):
+            return ""
         return self.event.text if self.event.actions.transfer_to_agent else self.event.answer
 
     @property
@@ -74,12 +85,37 @@ class Entry:
 
     @property
     def output(self) -> Excerpt | None:
-        return None if self.event.custom_output is None else Excerpt(as_text(self.event.custom_output))
+        value = self.event.output if self._has_data_output else self.event.custom_output
+        return None if value is None else Excerpt(as_text(value), self.output_url)
+
+    @property
+    def input_fields(self) -> list[tuple[str, str]]:
+        return input_fields(self.event.input)
+
+    @property
+    def node_value(self) -> Excerpt | None:
+        return Excerpt(as_text(self.event.node.value), self.output_url) if self.event.node else None
 
     @property
     def is_empty(self) -> bool:
         event = self.event
-        return not (self.text or event.thought or event.error or self.cards or self.files or self.output)
+        has_data = self.output or self.input_fields or event.node
+        return not (self.text or event.thought or event.error or self.cards or self.files or has_data)
+
+    @property
+    def _has_data_output(self) -> bool:
+        """Not if a hook has rewritten the text, which it may have done to redact it."""
+        output = self.event.output
+        return not isinstance(output, str | None) and self.event.text == input_text(output)
+
+
+def input_fields(given: Any) -> list[tuple[str, str]]:
+    """Of a typed input that is a record. Any other reads well enough as its text."""
+    fields = given.items() if isinstance(given, dict) else ()
+    return [
+        (name, Truncator(input_text(value)).chars(SHOWN_CHARS))
+        for name, value in islice(fields, SHOWN_FIELDS)
+    ]
 
 
 def render(
@@ -97,6 +133,8 @@ def entries(
     cards: dict[str, Card] = {}
     for event in events:
         entry = Entry(event=event, continues=speaker_of(event) == after, files=attachments(event, links))
+        if event.node or event.output is not None or event.custom_output is not None:
+            entry.output_url = links.output(event.seq)
         for call in event.function_calls:
             cards[call.id] = Card(
                 id=call.id,

@@ -33,6 +33,8 @@ class Screen:
             return
         self._continue(event, event.text[self._printed.pop(event.id, 0) :])
         self.end_line()
+        if event.node and event.node.phase == "started":
+            self.line(f"  · {event.node.name}")
         for call in event.function_calls:
             self.line(f"  → {call.name} {to_json(call.args)}")
         for result in event.function_responses:

@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 from agentsite.ledger import log
 from agentsite.ledger import models as rows
 from agentsite.rendering import transcript
+from agentsite.rendering.cards import as_text
 
 _parser = MarkdownIt("commonmark", {"html": False}).disable("inline")
 
@@ -32,6 +33,11 @@ def _blocks_of(entry: transcript.Entry) -> Iterator[str]:
         yield from (f"**{_('Reasoning')}**", _fenced(thought))
     if entry.text:
         yield _closed(entry.text)
+    if entry.input_fields:
+        yield _fenced(as_text(entry.event.input))
+    if (node := entry.event.node) and entry.node_value:
+        phase = _("started") if node.phase == "started" else _("finished")
+        yield from (f"**{_literal(node.name)}** ({phase})", _fenced(entry.node_value.whole))
     if entry.output:
         yield _fenced(entry.output.whole)
     for card in entry.cards:

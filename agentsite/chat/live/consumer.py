@@ -14,7 +14,8 @@ The client sends nothing. N is the number of the last event that it shows. Each 
     innerHTML:#cursor        the N for the next connection, which must first forget incomplete replies
 
 A frame with `#standing` comes at once, and `data-state="idle"` only after the turn's last event. Other swaps
-fill `#title`, `#todos` and parts of tool cards. A reply's first and last text come formatted, not at the tip.
+fill `#title`, `#todos`, parts of tool cards and the count of folded steps.
+A reply's first and last text come formatted, not at the tip.
 Messages go by POST, as a form with `text`, a unique `key` and the CSRF token: to /sessions/PK/send/, or with
 `app` to /sessions/start/, whose HX-Redirect header is the new session's address.
 

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from django.template.loader import render_to_string
@@ -14,7 +15,9 @@ from agentsite.chat.links import SessionLinks
 from agentsite.chat.live.draft import Draft
 from agentsite.ledger import models as rows
 from agentsite.rendering import swaps, transcript
+from agentsite.rendering.folding import Fold
 from agentsite.rendering.open_cards import OpenCards
+from agentsite.turns.actions import Review
 from agentsite.turns.live.subscription import Piece
 from agentsite.turns.status import status_of
 from runtime.calls import ToolCall
@@ -31,15 +34,19 @@ class PageUpdater:
         self._speaker: transcript.Speaker | None = None
         self._drafts: dict[str, Draft] = {}
         self._open_cards = OpenCards(self._links)
+        self._fold = Fold()
+        self._reviews: dict[str, Review] = {}
         self._regions: dict[str, int] = {}  # a hash of what each holds
         with translation.override(language):
             self._reasoning_label = translation.gettext("Reasoning")
         if after < session.last_seq or session.turn_status != "finished":
-            self._recall(history.turn_until(session.pk, after))
+            self._recall(history.page(session.pk, after))
 
     async def add(self, piece: Piece) -> str:
         if draft := self._drafts.get(piece.id):
             return await draft.add(piece)
+        if self._fold.hides_piece(piece):
+            return ""
         draft = self._drafts[piece.id] = Draft(piece.id, self._reasoning_label)
         previous, self._speaker = self._speaker, transcript.speaker_of(piece)
         begun = draft.begin(piece, continues=previous == self._speaker)
@@ -56,28 +63,29 @@ class PageUpdater:
         calls = history.calls_by_id(self._session_id, [*self._open_cards.call_ids, *called])
         with translation.override(self._language):
             frame = [swap for event in history.of_turns(events) for swap in self._show(event, calls)]
-            frame += [*self._open_cards.refresh(calls), *self._changed_regions()]
+            frame += [self._fold.count(), *self._open_cards.refresh(calls), *self._changed_regions()]
         if events:
             frame.append(swaps.fill("cursor", str(self._cursor)))
         return "".join(frame)
 
-    def _recall(self, events: list[Event]) -> None:
-        """The page already shows the start of this turn."""
-        if events:
-            self._turn = history.Turn(events[0].invocation_id)
-        for event in events:
-            self._turn.count(event)
-        for entry in transcript.entries(events, calls={}, links=self._links):
+    def _recall(self, shown: history.Page) -> None:
+        """The page already shows the start of this turn. Its open cards may be stale, so all are refreshed."""
+        self._turn = next((turn for turn in reversed(shown.turns) if turn.id), self._turn)
+        for entry in self._turn.entries:
             self._speaker = transcript.speaker_of(entry.event)
-            self._open_cards.add(entry.cards)
+            self._open_cards.add(replace(card, row=None) for card in entry.cards)
+        self._turn.entries = []
 
     def _show(self, event: Event, calls: Mapping[str, ToolCall]) -> Iterator[str]:
         if event.invocation_id != self._turn.id:
             self._turn = history.Turn(event.invocation_id)
             yield swaps.append("log", self._render("chat/turn.html", turn=self._turn))
         if entries := transcript.entries([event], calls=calls, links=self._links, after=self._speaker):
-            self._open_cards.add(entries[0].cards)
-            yield self._entry(entries[0])
+            if (folded := self._fold.take(event, calls, f"entries-{self._turn.id}")) is not None:
+                yield self.drop(event.id) + folded
+            else:
+                self._open_cards.add(entries[0].cards)
+                yield self._entry(entries[0])
         elif event.id in self._drafts:
             yield self.drop(event.id)
         yield from self._open_cards.close(event, calls)
@@ -98,7 +106,7 @@ class PageUpdater:
         status = status_of(self._session_id)
         if status.state == "idle" and status.session.last_seq > self._cursor:
             return  # the turn's end is on its way, and must be shown first
-        for element_id, html in standing.regions(status).items():
+        for element_id, html in standing.regions(status, self._reviews).items():
             if self._regions.get(element_id) != hash(html):
                 self._regions[element_id] = hash(html)
                 yield swaps.fill(element_id, html)

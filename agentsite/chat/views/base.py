@@ -2,9 +2,10 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+from django import forms
 from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.urls import reverse
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import cache_control
@@ -24,6 +25,16 @@ class Request(HttpRequest):
     htmx: HtmxDetails
 
 
+class FormErrors(actions.Invalid):
+    """The page puts each error beside its field."""
+
+    status = 422
+
+    def __init__(self, form: forms.Form) -> None:
+        super().__init__(" ".join(map(str, form.non_field_errors())) or _("Correct the marked fields."))
+        self.fields = {field.html_name: list(field.errors) for field in form if field.errors}
+
+
 def view(*methods: str) -> Callable[[View], View]:
     """For signed-in users. A refusal is answered in plain text, which the page shows beside the form."""
 
@@ -39,6 +50,8 @@ def view(*methods: str) -> Callable[[View], View]:
                 return function(request, **arguments)
             except SessionNotFound:  # it was deleted a moment ago
                 raise Http404 from None
+            except FormErrors as errors:
+                return JsonResponse({"detail": str(errors), "fields": errors.fields}, status=errors.status)
             except actions.Refused as refusal:
                 if is_navigation and refusal.status == 404:
                     raise Http404 from None

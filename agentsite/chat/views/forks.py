@@ -11,8 +11,12 @@ from agentsite.chat import history
 from agentsite.chat.views.base import Request, go_to, typed, view
 from agentsite.rendering.cards import Card
 from agentsite.turns import actions
+from runtime.calls import ToolCall
 from runtime.events import Event
+from runtime.jsondata import digest
 from runtime.parts import File, FunctionCall
+
+LISTED_EFFECTS = 50
 
 
 class _Unconfirmed(Exception):
@@ -23,6 +27,9 @@ class _Unconfirmed(Exception):
 def redo(request: Request, pk: int, seq: int) -> HttpResponse:
     """GET gives the form to edit message `seq`. POST forks, once the form has named every effect."""
     *before, message = _messages_until(request, pk, seq)
+    is_edit = request.method == "GET" or "text" in request.POST
+    if is_edit and message.input is not None:
+        raise actions.Invalid(_("A typed input cannot be edited. Run the app again with another."))
     text = typed(request, "text") if "text" in request.POST else message.text
     if request.method == "POST":
         with suppress(_Unconfirmed):
@@ -30,24 +37,33 @@ def redo(request: Request, pk: int, seq: int) -> HttpResponse:
             fork_id, _repeated = actions.once(request.user, request.POST.get("key"), resend)
             return go_to(actions.own_session(request.user, fork_id))
     effects = actions.effects_from(request.user, pk, message.invocation_id)
+    listed = effects[:LISTED_EFFECTS]
     context = {
-        "is_edit": request.method == "GET" or "text" in request.POST,
+        "is_edit": is_edit,
         "text": text,
-        "effects": [Card(id=call.id, call=FunctionCall(call.tool, call.args), row=call) for call in effects],
+        "effects": [Card(id=call.id, call=FunctionCall(call.tool, call.args), row=call) for call in listed],
+        "unlisted": len(effects) - len(listed),
+        "all_known": _digest(effects),
     }
     return render(request, "chat/redo.html", context)
 
 
 def _resend_in_fork(request: Request, pk: int, before: list[Event], message: Event, text: str) -> int:
     effects = actions.effects_from(request.user, pk, message.invocation_id)
-    if not {call.id for call in effects} <= set(request.POST.getlist("known")):
+    known = set(request.POST.getlist("known"))
+    if _digest(effects) not in known and not {call.id for call in effects} <= known:
         raise _Unconfirmed
     actions.cancel(request.user, pk)  # or a call that waits here could be approved beside its duplicate
     fork = actions.fork(request.user, pk, before_turn=message.invocation_id)
     for event, words in [*((event, event.text) for event in before), (message, text)]:
         files = [part for part in event.content if isinstance(part, File)]
-        actions.send(request.user, fork.pk, words, files=files)
+        actions.send(request.user, fork.pk, words, input=event.input, files=files)
     return fork.pk
+
+
+def _digest(effects: list[ToolCall]) -> str:
+    """Stands for calls that are too many to name one by one."""
+    return digest(" ".join(call.id for call in effects))
 
 
 def _messages_until(request: Request, pk: int, seq: int) -> list[Event]:

@@ -1,6 +1,10 @@
-from django.http import HttpResponse
+from typing import Any
 
-from agentsite.chat.views.base import Request, done, go_to, typed, view
+from django.http import HttpResponse
+from django.utils.translation import gettext as _
+
+from agentsite.chat.input_form import input_form
+from agentsite.chat.views.base import FormErrors, Request, done, go_to, typed, view
 from agentsite.turns import actions
 from runtime.checkpoint import SessionKey
 
@@ -42,8 +46,18 @@ def _send(request: Request, pk: int) -> None:
         request.user,
         pk,
         typed(request, "text"),
+        input=_input(request, pk) if "form_version" in request.POST else None,
         uploads=[(upload.name or "", upload.read()) for upload in request.FILES.getlist("files")],
         mode="preempt" if seen_turn and "queue" not in request.POST else "queue",
         key=request.POST.get("key"),
         seen_turn=seen_turn,
     )
+
+
+def _input(request: Request, pk: int) -> Any:
+    form = input_form(actions.own_session(request.user, pk).app, request.POST)
+    if form is None or form.version != request.POST["form_version"]:
+        raise actions.Conflict(_("The app's form has changed. Reload the page: what you entered is kept."))
+    if not form.is_valid():
+        raise FormErrors(form)
+    return form.input

@@ -4,9 +4,11 @@ from django.utils.translation import gettext as _
 
 from agentsite.catalog.access import apps_for
 from agentsite.chat import asks, history, layout, sidebar, standing
+from agentsite.chat.input_form import input_form
 from agentsite.chat.views.base import Request, number, plain_text, view
 from agentsite.ledger import models as rows
 from agentsite.rendering.cards import Card
+from agentsite.rendering.transcript import Entry
 from agentsite.turns import actions
 from agentsite.turns.status import status_of
 from runtime.parts import FunctionCall, FunctionResponse
@@ -20,7 +22,16 @@ def home(request: Request) -> HttpResponse:
     latest = actions.own_sessions(request.user).order_by("-updated_at").values_list("app__name", flat=True)
     wanted = request.GET.get("app") or latest.first() or "assistant"
     chosen = next((app for app in apps if app.name == wanted), apps[0] if apps else None)
-    return layout.page(request, "chat/home.html", apps=apps, chosen=chosen)
+    return layout.page(
+        request, "chat/home.html", apps=apps, chosen=chosen, form=chosen and input_form(chosen)
+    )
+
+
+@view("GET")
+def app_form(request: Request) -> HttpResponse:
+    """Empty for an app that takes text."""
+    app = actions.usable_app(request.user, request.GET.get("app", ""))
+    return render(request, "chat/input_form.html", {"form": input_form(app)})
 
 
 @view("GET", "HEAD")
@@ -32,7 +43,8 @@ def session(request: Request, pk: int) -> HttpResponse:
         session=status.session,
         session_id=pk,
         page=history.page(pk, status.session.last_seq),
-        regions=standing.regions(status),
+        regions=standing.regions(status, {}),
+        form=input_form(status.session.app),
     )
 
 
@@ -57,7 +69,7 @@ def sessions(request: Request) -> HttpResponse:
 @view("GET")
 def earlier(request: Request, pk: int) -> HttpResponse:
     through = min(number(request, "through"), actions.own_session(request.user, pk).last_seq)
-    return render(request, "chat/turns.html", {"session_id": pk, "page": history.page(pk, through)})
+    return render(request, "chat/turns.html", {"session_id": pk, "page": history.earlier_page(pk, through)})
 
 
 @view("GET")
@@ -73,3 +85,12 @@ def whole(request: Request, pk: int, seq: int, call_id: str) -> HttpResponse:
             assert result
             return plain_text(result.whole)
     raise actions.NotFound(_("There is no such tool call."))
+
+
+@view("GET")
+def output(request: Request, pk: int, seq: int) -> HttpResponse:
+    for row in rows.Event.objects.filter(session=actions.own_session(request.user, pk), seq=seq):
+        entry = Entry(event=row.parsed)
+        if excerpt := entry.output or entry.node_value:
+            return plain_text(excerpt.whole)
+    raise actions.NotFound(_("There is no such output."))

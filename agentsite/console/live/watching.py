@@ -7,10 +7,12 @@ from django.template.loader import render_to_string
 from django.utils import translation
 
 from agentsite.accounts import roles
+from agentsite.console.sessions.graphs import graphs_at
 from agentsite.console.sessions.pages import Links
 from agentsite.ledger import locking
 from agentsite.ledger import models as rows
 from agentsite.rendering import swaps, transcript
+from agentsite.rendering.folding import Fold
 from agentsite.rendering.open_cards import OpenCards
 from agentsite.rendering.sockets import SIGNED_OUT, Closing, SessionSocket
 from agentsite.turns.live.subscription import Piece
@@ -43,11 +45,14 @@ class Watch:
         self._speaker: transcript.Speaker | None = None
         self._drafts: set[str] = set()
         self._open_cards = OpenCards(self._links)
-        self._state = ""
+        self._fold = Fold()
+        self._regions: dict[str, str] = {}  # the HTML last sent, by element
 
     async def add(self, piece: Piece) -> str:
         begun = ""
         if piece.id not in self._drafts:
+            if self._fold.hides_piece(piece):
+                return ""
             self._drafts.add(piece.id)
             begun = swaps.append("drafts", render_to_string("console/live/draft.html", {"piece": piece}))
         thought = swaps.append(f"thought-{piece.id}", escape(piece.thought))
@@ -60,23 +65,31 @@ class Watch:
         return swaps.remove(f"draft-{reply_id}")
 
     def advance(self, events: list[Event]) -> str:
-        is_first = not self._state
+        is_first = not self._regions
         cleared = swaps.fill("entries", "") + swaps.fill("drafts", "") if is_first else ""
         ids = [*self._open_cards.call_ids, *(call.id for event in events for call in event.function_calls)]
         calls = {row.call_id: row.parsed for row in self._session.calls.filter(call_id__in=ids)}
         with translation.override(self._language):
             shown = [swap for event in events for swap in self._show(event, calls)]
-            return "".join([cleared, *shown, *self._open_cards.refresh(calls), self._changed_state()])
+            shown += [self._fold.count(), *self._open_cards.refresh(calls)]
+            return "".join([cleared, *shown, *self._changed_regions()])
 
     def _show(self, event: Event, calls: Mapping[str, ToolCall]) -> Iterator[str]:
         yield self.drop(event.id)
         for entry in transcript.entries([event], calls=calls, links=self._links, after=self._speaker):
+            if (folded := self._fold.take(event, calls, "entries")) is not None:
+                yield folded
+                continue
             self._speaker = transcript.speaker_of(event)
             self._open_cards.add(entry.cards)
             yield swaps.append("entries", render_to_string("transcript/entry.html", {"entry": entry}))
         yield from self._open_cards.close(event, calls)
 
-    def _changed_state(self) -> str:
-        context = {"status": status_of(self._session.pk), "operates": self._operates}
-        before, self._state = self._state, render_to_string("console/live/state.html", context)
-        return "" if self._state == before else swaps.fill("session-state", self._state)
+    def _changed_regions(self) -> Iterator[str]:
+        status = status_of(self._session.pk)
+        state = render_to_string("console/live/state.html", {"status": status, "operates": self._operates})
+        graphs = render_to_string("console/sessions/graphs.html", {"graphs": graphs_at(status.session)})
+        for element_id, html in {"session-state": state, "graphs": graphs.strip()}.items():
+            if self._regions.get(element_id) != html:
+                self._regions[element_id] = html
+                yield swaps.fill(element_id, html)

@@ -9,6 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.utils.translation import gettext as _
 
+from agentsite.console.sessions.graphs import node_details
 from agentsite.console.sessions.pages import Links, calls_in, session_or_404, show, url
 from agentsite.console.sessions.prompts import prompt_of
 from agentsite.console.sessions.timeline import place_of
@@ -17,6 +18,7 @@ from agentsite.rendering.cards import Card, Excerpt, as_text
 from agentsite.rendering.transcript import attachments
 from agentsite.rendering.units import duration
 from runtime.events import Event, ModelCall
+from runtime.inbox import input_text
 from runtime.models.base import Message
 from runtime.parts import File, FunctionCall, FunctionResponse
 
@@ -38,8 +40,11 @@ def event(request: HttpRequest, pk: int, seq: int) -> HttpResponse:
     event, whole = row.parsed, url("event_json", pk, seq)
     sections = {
         _("Reasoning"): event.thought,
-        _("Text"): event.text,
-        _("Output"): event.custom_output,
+        _("Text"): event.text
+        if event.text not in map(input_text, filter(None, [event.input, event.output]))
+        else "",
+        _("Input"): event.input,
+        _("Output"): event.custom_output if event.output is None else event.output,
         _("Error"): event.error and f"{event.error.kind}: {event.error.message}",
         _("State change"): event.actions.state_delta,
         _("Waits for"): [
@@ -55,6 +60,7 @@ def event(request: HttpRequest, pk: int, seq: int) -> HttpResponse:
         event=event,
         place=place_of(session, seq),
         sections={name: Excerpt(as_text(value), whole) for name, value in sections.items() if value},
+        node=event.node and node_details(session, event),
         calls=list(_calls(session, event, whole)),
         files=attachments(event, Links(session)),
         sent=event.model_call and _sent(request, session, event, event.model_call),

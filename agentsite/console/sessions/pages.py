@@ -63,3 +63,6 @@ class Links(transcript.Links):
 
     def result(self, seq: int, call_id: str) -> str:
         return url("event_json", self._pk, seq)
+
+    def output(self, seq: int) -> str:
+        return url("event_json", self._pk, seq)

@@ -6,6 +6,7 @@ from typing import Any
 from django import forms
 from django.http import HttpRequest, HttpResponse
 
+from agentsite.console.sessions.graphs import graphs_at
 from agentsite.console.sessions.pages import Links, answered_calls, session_or_404, show, url
 from agentsite.ledger import models as rows
 from agentsite.rendering import transcript
@@ -37,6 +38,7 @@ def replay(request: HttpRequest, pk: int) -> HttpResponse:
         row=shown[-1] if shown else None,
         earlier=max(at - SHOWN_EVENTS, 0),
         transcript=transcript.render(events, calls=answered_calls(pk, events), links=Links(session)),
+        graphs=graphs_at(session, at),
         state=[(key, Excerpt(as_text(state[key]), url("export", pk)), key in changed) for key in keys],
         more_keys=len(state) - len(keys),
     )

@@ -4,7 +4,7 @@ import json
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import groupby
 
 from django import forms
@@ -18,6 +18,7 @@ from django.views.decorators.http import require_POST
 
 from agentsite.console.pages import Done, carry_out
 from agentsite.console.permissions import actor, log_control, operators_only
+from agentsite.console.sessions.graphs import GraphRun, graphs_at
 from agentsite.console.sessions.pages import calls_in, session_or_404, show, url
 from agentsite.console.sessions.waterfall import Bar, waterfall
 from agentsite.ledger import artifacts
@@ -30,6 +31,7 @@ from runtime.jsondata import to_json
 PAGE_SIZE = 60
 GLIMPSE_CHARS = 200
 LISTED_ARTIFACTS = 50
+LISTED_WAITS = 10  # of one event
 
 
 class Filters(forms.Form):
@@ -66,7 +68,8 @@ class Section:
     turn: rows.Turn | None
     events: list[tuple[rows.Event, list[Line]]]
     tokens: int
-    bars: list[Bar] = field(default_factory=list)
+    bars: list[Bar]
+    graphs: list[GraphRun]
 
     @property
     def worked(self) -> str:
@@ -138,7 +141,7 @@ def _sections(session: rows.Session, events: Sequence[rows.Event], *, with_bars:
     numbered = {bisect_right(starts, turn.first_seq): turn for turn in turns}
     tokens = _tokens_by_turn(session, starts, min(groups), max(groups))
     calls = calls_in(session, (row.parsed for row in events))
-    interrupts = [each.id for row in events for each in row.parsed.actions.interrupted]
+    interrupts = [each.id for row in events for each in row.parsed.actions.interrupted[:LISTED_WAITS]]
     waits = list(session.approvals.filter(Q(call_id__in=calls) | Q(pk__in=interrupts)))
     return [
         Section(
@@ -147,9 +150,19 @@ def _sections(session: rows.Session, events: Sequence[rows.Event], *, with_bars:
             [(row, list(_lines(row, calls))) for row in same],
             tokens[number],
             waterfall(same, calls, waits) if with_bars else [],
+            graphs_at(session, _end_of_turn(starts, number)) if _has_nodes(same) else [],
         )
         for number, same in groups.items()
     ]
+
+
+def _has_nodes(events: Sequence[rows.Event]) -> bool:
+    return any(row.kind == rows.Event.Kind.NODE for row in events)
+
+
+def _end_of_turn(starts: list[int], number: int) -> int | None:
+    """None for the latest turn, which is shown as it stands now."""
+    return starts[number] - 1 if number < len(starts) else None
 
 
 def _tokens_by_turn(session: rows.Session, starts: list[int], first: int, last: int) -> Counter[int]:
@@ -173,6 +186,12 @@ def _lines(row: rows.Event, calls: Mapping[str, rows.ToolCall]) -> Iterator[Line
         yield line(event.text, event.operator or "", _("Cut short") if cut_short else "", "warning")
     elif event.custom_output is not None:
         yield line(event.custom_output)
+    if node := event.node:
+        yield line(
+            node.value,
+            node.name,
+            *((_("Started"), "") if node.phase == "started" else (_("Finished"), "success")),
+        )
     for call in event.function_calls:
         if (stored := calls.get(call.id)) and stored.parsed.edits:
             yield line(stored.parsed.args, call.name, _("Edited"), "warning")
@@ -185,10 +204,12 @@ def _lines(row: rows.Event, calls: Mapping[str, rows.ToolCall]) -> Iterator[Line
         yield line(response.response, response.name, mark, "error")
         if (stored := calls.get(response.id)) and stored.late_result:
             yield line(stored.late_result["result"], response.name, _("Late result"), "warning")
-    for wait in event.actions.interrupted:
+    for wait in event.actions.interrupted[:LISTED_WAITS]:
         yield line(
             wait.payload or wait.args or "", wait.tool or "", rows.Approval.Kind(wait.kind).label, "warning"
         )
+    if (more := len(event.actions.interrupted) - LISTED_WAITS) > 0:
+        yield line(_("And %(more)d more.") % {"more": more})
     for key, value in event.actions.state_delta.items():
         yield line(value, key, _("State"))
     for name in event.actions.artifact_delta:

@@ -1,9 +1,10 @@
-"""A turn's model calls, tool calls and waits as bars on one time axis, nested by agent."""
+"""A turn's graph nodes, model calls, tool calls and waits as bars on one time axis, nested by agent."""
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from agentsite.console.sessions.graphs import node_runs
 from agentsite.ledger import models as rows
 from agentsite.rendering.units import duration
 
@@ -15,7 +16,7 @@ Path = tuple[str, ...]
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    kind: str  # agent, model, tool or wait
+    kind: str  # agent, node, model, tool or wait
     label: str
     path: Path  # of the agent that it is nested in
     start: float
@@ -36,7 +37,9 @@ class Bar:
 def waterfall(
     events: Sequence[rows.Event], calls: Mapping[str, rows.ToolCall], waits: Iterable[rows.Approval]
 ) -> list[Bar]:
-    spans = sorted([*_work(events, calls), *_waits(events, waits)], key=lambda span: span.start)
+    spans = sorted(
+        [*_nodes(events), *_work(events, calls), *_waits(events, waits)], key=lambda span: span.start
+    )
     if not spans:
         return []
     start = spans[0].start
@@ -49,6 +52,13 @@ def waterfall(
         return Bar(span, depth, f"{left:.2f}%", f"{width:.2f}%", duration(span.end - span.start))
 
     return [bar(span) for span in _nested(spans, ())]
+
+
+def _nodes(events: Sequence[rows.Event]) -> Iterator[Span]:
+    """Those that start and finish among these events."""
+    for run in node_runs(row.parsed for row in events):
+        if (start := run.started) and (end := run.finished):
+            yield Span("node", run.name, start.run_path, start.timestamp, end.timestamp, start.seq)
 
 
 def _work(events: Sequence[rows.Event], calls: Mapping[str, rows.ToolCall]) -> Iterator[Span]:

@@ -5,7 +5,7 @@ It refuses by raising a `Refused`.
 A session is named by its primary key or its `SessionKey`. It is the actor's own unless `as_operator` is set.
 """
 
-from agentsite.turns.actions.access import own_session, own_sessions
+from agentsite.turns.actions.access import own_session, own_sessions, usable_app
 from agentsite.turns.actions.attachments import attach, delete_artifact
 from agentsite.turns.actions.bulk import changing_budget, set_app_paused, top_up
 from agentsite.turns.actions.control import cancel, pause, resume, retry
@@ -77,6 +77,7 @@ __all__ = [
     "start_rerun",
     "stop_rerun",
     "top_up",
+    "usable_app",
     "waiting_for",
     "withdraw",
 ]

@@ -13,7 +13,7 @@ document.addEventListener("click", async ({ target }) => {
   const source =
     button.dataset.copies === "code"
       ? button.closest(".code").querySelector("code")
-      : [...button.closest(".turn").querySelectorAll(".reply > .prose")].at(-1);
+      : [...button.closest(".turn").querySelectorAll(".reply > .prose, .reply > .output > pre")].at(-1);
   if (!source) return;
   if (button.dataset.copies === "code" && navigator.clipboard) {
     await navigator.clipboard.writeText(source.textContent);
