@@ -69,7 +69,7 @@ class PageUpdater:
         return "".join(frame)
 
     def _recall(self, shown: history.Page) -> None:
-        """The page already shows the start of this turn. Its open cards may be stale, so all are refreshed."""
+        """The page already shows the start of this turn. Its open cards may be stale."""
         self._turn = next((turn for turn in reversed(shown.turns) if turn.id), self._turn)
         for entry in self._turn.entries:
             self._speaker = transcript.speaker_of(entry.event)
