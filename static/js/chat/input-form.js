@@ -53,5 +53,7 @@ const shown = document.getElementById("input-form");
 if (shown) setUp(shown);
 
 htmx.on("htmx:afterSwap", ({ target }) => {
-  if (target.id === "app-input" && target.firstElementChild) setUp(target.firstElementChild);
+  if (target.id !== "app-input" || !target.firstElementChild) return;
+  setUp(target.firstElementChild);
+  target.scrollIntoView({ block: "nearest" }); // the apps above it may fill the screen
 });
