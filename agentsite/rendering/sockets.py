@@ -112,13 +112,15 @@ class SessionSocket(SignedInSocket):
 
     async def relay(self) -> None:
         view, after = await database.run(self.open_view)
-        events: list[Event] = []  # those of one step go in one frame
+        events: list[Event] = []  # those of one step go in one frame, or of many if the page is behind
         async with follow(self.session_id, after) as updates:
             async for update in updates:
                 if isinstance(update, Event):
                     events.append(update)
                     if len(events) < PAGE:
                         continue
+                if isinstance(update, Changed) and update.superseded:
+                    continue
                 if isinstance(update, Changed) or (events and not isinstance(update, Dropped)):
                     await self.send_frame(await database.run(view.advance, events))
                     events = []

@@ -46,6 +46,7 @@ class Watch:
         self._drafts: set[str] = set()
         self._open_cards = OpenCards(self._links)
         self._fold = Fold()
+        self._may_have_graphs = True  # until a search finds none, which in a long turn is slow
         self._regions: dict[str, str] = {}  # the HTML last sent, by element
 
     async def add(self, piece: Piece) -> str:
@@ -66,6 +67,7 @@ class Watch:
 
     def advance(self, events: list[Event]) -> str:
         is_first = not self._regions
+        self._may_have_graphs |= any(event.node for event in events)
         cleared = swaps.fill("entries", "") + swaps.fill("drafts", "") if is_first else ""
         ids = [*self._open_cards.call_ids, *(call.id for event in events for call in event.function_calls)]
         calls = {row.call_id: row.parsed for row in self._session.calls.filter(call_id__in=ids)}
@@ -88,7 +90,9 @@ class Watch:
     def _changed_regions(self) -> Iterator[str]:
         status = status_of(self._session.pk)
         state = render_to_string("console/live/state.html", {"status": status, "operates": self._operates})
-        graphs = render_to_string("console/sessions/graphs.html", {"graphs": graphs_at(status.session)})
+        runs = graphs_at(status.session) if self._may_have_graphs else []
+        self._may_have_graphs = bool(runs)
+        graphs = render_to_string("console/sessions/graphs.html", {"graphs": runs})
         for element_id, html in {"session-state": state, "graphs": graphs.strip()}.items():
             if self._regions.get(element_id) != html:
                 self._regions[element_id] = html

@@ -11,7 +11,7 @@ import time
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing, asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from agentsite.ledger import database, locking, log
@@ -54,6 +54,7 @@ class Changed:
 
     turn_id: str
     turn_status: str
+    superseded: bool = field(default=False, compare=False)  # a later change is already waiting to be read
 
 
 @dataclass(frozen=True, slots=True)
@@ -188,7 +189,8 @@ class _Follower:
             self._closed.extend(self._shown)
             self._shown = {}
         self._version, self._turn, self._lease, self._holder = version, turn, lease, holder
-        yield turn
+        later = any(each["type"] == "step" and each["version"] > version for each in reversed(self._backlog))
+        yield replace(turn, superseded=later)
 
     def _piece(self, message: Message) -> Iterator[Update]:
         draft_id, attempt = message["id"], message["attempt"]
