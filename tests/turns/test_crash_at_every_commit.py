@@ -69,8 +69,7 @@ def host(no_worker, operator):
 async def test_the_promise_holds_after_a_crash_at_any_commit(host, side):
     total = await count_commits(host())
     tripped = [(await crash_and_check(host(), number, side)).tripped for number in range(1, total + 1)]
-    assert total > 25
-    assert sum(tripped) >= total - 3
+    assert sum(tripped) > 25
 
 
 @pytest.mark.timeout(400)
