@@ -51,7 +51,7 @@ class LateResult:
         return _LATE.validate_python(stored)
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)  # each step copies it several times, which slots would slow down
 class ToolCall:
     id: str
     invocation_id: str

@@ -67,9 +67,8 @@ class Actions:
         )
 
     def cleaned(self) -> "Actions":
-        return replace(
-            self, state_delta=require_json(self.state_delta, "state"), custom=coerce_json(self.custom)
-        )
+        state_delta = require_json(self.state_delta, "state") if self.state_delta else {}
+        return replace(self, state_delta=state_delta, custom=coerce_json(self.custom) if self.custom else {})
 
 
 @dataclass(frozen=True, slots=True)

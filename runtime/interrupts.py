@@ -56,6 +56,7 @@ class Interrupt:
     deciders: str = "user"  # "user", "operators" or "group:NAME"
     allow_self: bool = True
     expires_at: float | None = None
+    by_code: bool = False  # `ctx.call` made the call, and not a model
 
     @property
     def agent(self) -> str:

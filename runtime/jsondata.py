@@ -64,13 +64,15 @@ def to_data(value: object, *, plain: bool = False, within: tuple[int, ...] = ())
     With `plain`, anything but built-in types raises NotData, so no query or other code of the value runs.
     """
     match value:
+        case None:
+            return None
         case str():
             return clean_text(str.__str__(value))
         case float() if not math.isfinite(value):
             return json.dumps(value)
         case int() if value.bit_length() > MAX_INTEGER_BITS:
             return str(Decimal(value))
-        case None | int() | float() if type(value).__module__ == "builtins":
+        case int() | float() if type(value).__module__ == "builtins":
             return value
         case bytes() | bytearray():
             return base64.b64encode(value).decode()

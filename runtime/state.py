@@ -151,6 +151,8 @@ class State(_Copying):
     # For the engine
 
     def changes(self) -> StateChange:
+        if not (self._copies or self._written):
+            return StateChange()
         values, read = {}, {}
         for key, (stored, mine) in list(self._copies.items()):  # a tool's thread may still be adding to it
             if mine != stored:

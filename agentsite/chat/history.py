@@ -46,7 +46,7 @@ def page(session_id: int, through: int) -> Page:
     stored = log.read(session_id, after=after, through=through)
     events = [event for event in stored if _is_in_turn(event) or event.content]
     calls = calls_by_id(session_id, [call.id for event in events for call in event.function_calls])
-    turns = []
+    turns: list[Turn] = []
     for turn_id, group in groupby(events, lambda event: event.invocation_id):
         own = list(group)
         turn = Turn(turn_id) if turns or not after else _turn_before(session_id, own[0])

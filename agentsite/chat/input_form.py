@@ -60,7 +60,8 @@ class InputForm(forms.Form):
         self.input = given if self._is_record else given.get(WHOLE)
         unreadable = set(self.errors)
         for problem in actions.input_problems(self.app, self.input):
-            name, *inside = (problem.path or (None,)) if self._is_record else (WHOLE, *problem.path)
+            path = [str(key) for key in problem.path]
+            name, *inside = (path or [""]) if self._is_record else [WHOLE, *path]
             if name not in self.fields:
                 self.add_error(None, str(problem))
             elif name not in unreadable:
@@ -109,10 +110,12 @@ def _field(schema: Schema, **options: Any) -> forms.Field:
     default, kind = schema.get("default"), schema.get("type")
     options |= {"help_text": schema.get("description", ""), "initial": default}
     if kind == "boolean" and not schema["nullable"] and (options["required"] or "default" in schema):
-        return forms.BooleanField(**options | {"required": False})
+        options["required"] = False
+        return forms.BooleanField(**options)
     if values := [True, False] if kind == "boolean" else schema.get("enum"):
         choices = [("", ""), *((to_json(value), _choice_label(value)) for value in values)]
-        return _ChoiceField(choices=choices, **options | {"initial": to_json(default)})
+        options["initial"] = to_json(default)
+        return _ChoiceField(choices=choices, **options)
     if [option.get("type") for option in schema["anyOf"]] == ["number", "string"]:
         return forms.DecimalField(**options)
     match kind, schema.get("format"):

@@ -25,6 +25,10 @@ STATUS_LABELS = {
     "not_run": _("Not run"),
     "unknown": _("Outcome unknown"),
 }
+SETTLED_LABELS = {
+    "happened": _("Settled: it happened"),
+    "did_not_happen": _("Settled: it did not happen"),
+}
 
 
 def as_text(value: Any) -> str:
@@ -82,7 +86,9 @@ class Card:
 
     @property
     def label(self) -> str:
-        return str(STATUS_LABELS[self.status])
+        """A call that was settled after its result was logged stays "unknown" in the log."""
+        settlement = self.row.settlement if self.row and self.status == "unknown" else None
+        return str(SETTLED_LABELS.get(settlement.verdict if settlement else "", STATUS_LABELS[self.status]))
 
     @property
     def edited_args(self) -> dict[str, Any] | None:

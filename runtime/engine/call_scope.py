@@ -4,7 +4,6 @@ import asyncio
 import copy
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import replace
 from typing import Any, TypeVar
 
 from runtime import callables, typed
@@ -46,8 +45,9 @@ class CallScope:
         context, change = self.context, self.state.take_changes()
         saved = Actions(artifact_delta=context.artifacts.take_delta())
         actions, context.actions = context.actions.merged(saved).cleaned(), Actions()
-        self.call.actions = self.call.actions.merged(replace(actions, interrupted=[], state_delta={}))
-        return StateChange(actions.state_delta | change.values, change.read)
+        delta, actions.state_delta, actions.interrupted = actions.state_delta, {}, []
+        self.call.actions = self.call.actions.merged(actions)
+        return StateChange(delta | change.values, change.read)
 
     async def _update_state(self, key: str, function: Callable[[Any], Any]) -> Any:
         recorded, name = not in_hook.get(), f"update:{digest(key)}"

@@ -75,11 +75,11 @@ async def _call(scope: Scope, tool: Tool, args: dict[str, Any], operation: Opera
             await _prepare_retry(scope, operation)
         frame = journal.frame(operation.key)
         if not (frame.round or frame.failed or journal.outcome(operation.key)):
-            event, rows = await prepare_calls(scope, Event(content=[FunctionCall(tool.name, args)]), tools)
-            [row] = [replace(row, by_code=True) for row in rows]
+            event, [row] = await prepare_calls(scope, Event(content=[FunctionCall(tool.name, args)]), tools)
             changes = scope.changes(event)
-            frames = {**changes.frames, operation.key: replace(frame, round=(row.id,))}
-            await scope.commit(replace(changes, frames=frames, calls=[row], lazy=True))
+            changes.frames = {**changes.frames, operation.key: replace(frame, round=(row.id,))}
+            changes.calls, changes.lazy, row.by_code = [row], True, True
+            await scope.commit(changes)
         if call_ids := journal.frame(operation.key).round:
             await run_round(scope, tools, call_ids, partial(_result_step, scope, operation))
     except asyncio.CancelledError:
@@ -94,7 +94,7 @@ async def _call(scope: Scope, tool: Tool, args: dict[str, Any], operation: Opera
 async def _result_step(scope: Scope, operation: Operation, results: Event) -> Changes:
     row: ToolCall = scope.journal.calls[results.function_responses[0].id]
     response, control = row.response(), results.actions.control
-    results.actions = replace(results.actions, skip_summarization=False, transfer_to_agent=None)
+    results.actions.skip_summarization, results.actions.transfer_to_agent = False, None
     results.answer_ids = ()
     changes = scope.changes(await scope.prepare(results))
     changes.lazy = row.effect != "write"  # if a crash loses this step, the call just runs again

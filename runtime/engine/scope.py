@@ -18,6 +18,7 @@ from runtime.engine.operations import Body, Operations, completed
 from runtime.engine.turn import Draft, Turn
 from runtime.errors import AgentError, ConfigError, StateConflict
 from runtime.events import Actions, Event, View, new_id
+from runtime.inbox import input_text
 from runtime.jsondata import require_json
 from runtime.models.base import Model
 from runtime.operations import Operation
@@ -244,14 +245,19 @@ class Scope:
         return await self.prepare(replace(event, id=event_id, model_call=None))
 
     async def prepare(self, event: Event) -> Event:
-        """The event as it will be stored: stamped, passed through the hooks, with the pending changes."""
+        """The event as it will be stored: stamped, passed through the hooks, with the pending changes.
+
+        It changes the event that it is given, which must be the caller's own.
+        """
         actions = self._take_actions().merged(event.actions)
-        event = self.stamp(replace(event, actions=actions, timestamp=time.time()))
+        event.actions, event.timestamp = actions, time.time()
+        self.stamp(event)
         if self.hooks["on_event"]:
             with self.state.showing(actions.state_delta):
                 event = await self.through_hooks(event)
-                event = replace(event, actions=event.actions.merged(self._take_actions()))
-        return replace(event, partial=False).cleaned()
+                event.actions = event.actions.merged(self._take_actions())
+        event.partial = False
+        return event.cleaned()
 
     def changes(self, event: Event | None = None, **frame: Any) -> Changes:
         """A step of this agent: a prepared event, and its frame as it will be after that."""
@@ -273,7 +279,7 @@ class Scope:
                 "transfer_to": target,
                 "transfer_key": self.operations.key_by_name(target),
             }
-        after, read, self._read = replace(self.frame, **frame), self._read, {}
+        after, read, self._read = self._frame_with(frame), self._read, {}
         draft = self.turn.drafts.get(self.path.address)
         setups = draft.setups if draft and event.model_call else {}
         return Changes(events=[event], read=read, setups=setups, frames={self.path.address: after})
@@ -320,11 +326,17 @@ class Scope:
         event.parent_call_id = self.path.view.parent_call_id
         return event
 
+    def _frame_with(self, fields: dict[str, Any]) -> Frame:
+        same = all(getattr(self.frame, name) is value for name, value in fields.items())
+        return self.frame if same else replace(self.frame, **fields)
+
     def _take_actions(self) -> Actions:
         change = self.state.take_changes()
         self._read = change.read | self._read
-        held, self._held = self._held, Actions()
-        return held.merged(Actions(state_delta=change.values, artifact_delta=self.artifacts.take_delta()))
+        actions, self._held = self._held, Actions()
+        actions.state_delta |= change.values
+        actions.artifact_delta |= self.artifacts.take_delta()
+        return actions
 
     def _leaves_nothing_open(self, changes: Changes) -> bool:
         calls = self.journal.calls | {call.id: call for call in changes.calls}
@@ -383,10 +395,15 @@ def as_event(said: object) -> Event:
 def in_place_of(original: Event, replacement: object) -> Event:
     """A hook changes what an event says, never whose it is, where it belongs or what it cost."""
     kept = ("id", "timestamp", "invocation_id", "author", "operator", "branch", "run_path", "parent_call_id")
-    fields = {
-        name: getattr(original, name)
-        for name in (*kept, "usage", "model_call", "restarts", "call_id", "node")
-    }
+    fields = {name: getattr(original, name) for name in (*kept, "usage", "model_call", "restarts", "call_id")}
+    event = as_event(replacement)
     if isinstance(replacement, str):
         fields["actions"] = original.actions
-    return replace(as_event(replacement), **fields)
+    if original.node:
+        fields["node"] = replace(original.node, value=event.node.value if event.node else None)
+    if event.text != original.text:  # a typed copy of the old text would undo a redaction
+        if original.output is not None and event.output == original.output:
+            fields |= {"output": None, "custom_output": None}
+        if event.input == original.input and original.text == input_text(original.input):
+            fields["input"] = None
+    return replace(event, **fields)

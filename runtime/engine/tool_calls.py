@@ -19,7 +19,7 @@ from runtime.errors import InvalidArguments, StateConflict
 from runtime.events import Actions, Event, new_id
 from runtime.interrupts import Decision
 from runtime.jsondata import coerce_json, to_json
-from runtime.parts import FunctionCall
+from runtime.parts import FunctionCall, Part
 from runtime.prompt import texts
 from runtime.state import StateChange
 from runtime.tools.arguments import Arguments
@@ -36,8 +36,9 @@ Tools = Mapping[str, Tool]
 
 async def prepare_calls(scope: Scope, request: Event, tools: Tools) -> tuple[Event, list[ToolCall]]:
     """The event that requests calls, and a row for each. The caller commits them together."""
-    request = _with_own_ids(request, set())
-    event = _with_own_ids(await scope.prepare(request), {call.id for call in request.function_calls})
+    request = replace(request, content=_with_own_ids(request, set()))
+    event = await scope.prepare(request)
+    event.content = _with_own_ids(event, {call.id for call in request.function_calls})
     calls = [_new_row(scope, call, tools.get(call.name)) for call in event.function_calls]
     event.long_running_ids = tuple(c.id for c in calls if c.tool in tools and tools[c.tool].long_running)
     return event, calls
@@ -151,7 +152,7 @@ async def _resolve(scope: Scope, call: ToolCall, conflict: StateConflict) -> Non
     raise failure
 
 
-def _with_own_ids(event: Event, trusted: set[str]) -> Event:
+def _with_own_ids(event: Event, trusted: set[str]) -> list[Part]:
     """An id is what an approval covers, so no provider or hook may choose or reuse one."""
     content = list(event.content)
     for index, part in enumerate(content):
@@ -159,7 +160,7 @@ def _with_own_ids(event: Event, trusted: set[str]) -> Event:
             if part.id not in trusted:
                 content[index] = replace(part, id=f"call_{new_id()}")
             trusted.discard(part.id)
-    return replace(event, content=content)
+    return content
 
 
 def _new_row(scope: Scope, asked: FunctionCall, tool: Tool | None) -> ToolCall:
@@ -262,6 +263,9 @@ async def _run_before_tool_hooks(
     scope: Scope, tool: Tool, call: ToolCall, args: Arguments, *, edited: bool = False
 ) -> None:
     """Pass arguments through the before_tool hooks, and make what comes out the call's own."""
+    if not (edited or scope.hooks["before_tool"]):
+        call.args, call.defaults, call.schema = dict(args), args.defaults, tool.schema_digest
+        return
     before = copy.copy(call)
     for runs_left in reversed(range(MAX_RUNS_ON_CONFLICT)):
         hooked, seen = CallScope(scope, call), copy.deepcopy(dict(args))

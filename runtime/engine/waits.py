@@ -1,13 +1,16 @@
 """Waits for a person. A wait is an operation: its interrupt is open until its answer is recorded."""
 
+import json
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from types import NoneType
 from typing import Any, NoReturn
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
+from runtime import typed
 from runtime.calls import ToolCall
 from runtime.checkpoint import Checkpoint
 from runtime.engine.cancellation import Suspended, Unwind
@@ -21,7 +24,7 @@ from runtime.operations import Operation
 from runtime.prompt import texts
 from runtime.stores.sessions import Closure
 from runtime.tools.arguments import Arguments, first_lost_value
-from runtime.tools.base import Tool
+from runtime.tools.base import Tool, describe_errors
 from runtime.tools.toolbox import gather_tools
 
 OPERATORS = Approval()
@@ -80,6 +83,7 @@ def suspend_call(journal: Journal, call: ToolCall, needed: AnswerNeeded) -> Susp
         call.address,
         needed.slot,
         kind=needed.kind,
+        by_code=call.by_code,
         run_path=call.run_path,
         payload=needed.payload,
         call_id=call.id,
@@ -150,7 +154,39 @@ async def check_answer(services: Services, interrupt: Interrupt, data: Any) -> A
             f'An unknown outcome is settled with "happened", "did_not_happen" or "retry", not {data!r}.'
         ) from None
     result, state_delta = require_json(settlement.result, "The result"), settlement.state_delta
+    if settlement.verdict == "happened" and interrupt.by_code:
+        with suppress(ResumeError):  # the tool is gone, and what happened must still be recorded
+            result = _as_result(await _tool_of(services, interrupt), result)
     return Settlement(settlement.verdict, result, require_json(state_delta, "state_delta"))
+
+
+def _as_result(tool: Tool, result: Any) -> Any:
+    """Code goes on with a settled result, so it must be of the tool's type. JSON may be given as text."""
+    readings = [result]
+    with suppress(TypeError, ValueError):
+        parsed = require_json(json.loads(result), "The result")
+        readings.insert(0 if tool.returns is Any and isinstance(parsed, dict | list) else 1, parsed)
+    problem = ""
+    for reading in readings:
+        try:
+            with suppress(PydanticUserError):  # pydantic does not know the type
+                typed.adapter(Any if tool.returns is NoneType else tool.returns).validate_json(
+                    to_json(reading)
+                )
+            return reading
+        except ValidationError as error:
+            problem = describe_errors(error)
+    raise InvalidArguments(f"The workflow goes on with the result of {tool.name}, so enter it. {problem}")
+
+
+async def _tool_of(services: Services, interrupt: Interrupt) -> Tool:
+    if interrupt.agent not in services.tree:
+        raise ResumeError(f"The arguments cannot be checked: agent {interrupt.agent!r} is gone.")
+    agent = services.tree[interrupt.agent]
+    tools = await gather_tools(agent.tools, (*services.plugins, *agent.callbacks))
+    if interrupt.tool not in tools:
+        raise ResumeError(f"The arguments cannot be checked: tool {interrupt.tool!r} is gone.")
+    return tools[interrupt.tool]
 
 
 def _as_decision(data: Any) -> Decision:
@@ -169,17 +205,12 @@ def _as_decision(data: Any) -> Decision:
 async def _check_decision(services: Services, interrupt: Interrupt, decision: Decision) -> Decision:
     if not decision.approved or decision.args is None or decision.args == interrupt.args:
         return replace(decision, args=None, defaults=())
-    if interrupt.agent not in services.tree:
-        raise ResumeError(f"The arguments cannot be checked: agent {interrupt.agent!r} is gone.")
-    agent = services.tree[interrupt.agent]
-    tools = await gather_tools(agent.tools, (*services.plugins, *agent.callbacks))
-    if interrupt.tool not in tools:
-        raise ResumeError(f"The arguments cannot be checked: tool {interrupt.tool!r} is gone.")
+    tool = await _tool_of(services, interrupt)
     asked = Arguments(interrupt.args or {}, interrupt.defaults)
     edited = (
         Arguments(decision.args, decision.defaults) if decision.defaults else asked.revised(decision.args)
     )
-    args = Arguments.of(tools[interrupt.tool].validate(edited))
+    args = Arguments.of(tool.validate(edited))
     if lost := first_lost_value(edited.given(), args):
         raise InvalidArguments(f"{lost}: the tool ignores or computes this value, so an edit has no effect.")
     if args == interrupt.args:

@@ -44,7 +44,8 @@ def test_reported_state_is_stored_once_after_the_turn_has_moved_on(till, owner, 
     till.check_answers_hello(session)
     assert (whole_state(session), logged(till, session)) == (REPORTED, [REPORTED])
     assert len(till.effects.runs()) == 1
-    assert signed_in(owner).get(f"/sessions/{session.pk}/").text.count('id="entries-') == 3
+    page = signed_in(owner).get(f"/sessions/{session.pk}/").text
+    assert (page.count('id="entries-'), "Settled: it happened" in page) == (3, True)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from runtime import Callbacks, SequentialAgent, ToolError, tool
+from runtime import Callbacks, Chain, SequentialAgent, Text, ToolError, tool
 from runtime.models.scripted import call
 from runtime.parts import FunctionResponse
 from tests.runtime.harness import Chat, counted, llm
@@ -87,3 +87,16 @@ async def test_a_message_after_a_transfer_away_from_the_agent_with_the_hook():
     await chat.send(SECRET)
     await chat.send(SECRET)
     await check_hidden(chat, helper)
+
+
+def without_secret(ctx, event):
+    node = event.node and replace(event.node, value="***")
+    return replace(event, content=[Text(event.text.replace(SECRET, "***"))] if event.text else [], node=node)
+
+
+async def test_the_typed_copies_of_a_text_and_the_values_of_a_graph():
+    hooks = Callbacks(on_user_message=without_secret, on_event=without_secret)
+    chat = Chat(Chain("cards", lambda given: {"given": given, "card": SECRET}), plugins=[hooks])
+    events = await chat.send(None, input={"card": SECRET})
+    assert events[-1].text.count("***") == 2
+    assert SECRET not in "".join(event.to_json() for event in await chat.log())

@@ -88,3 +88,18 @@ def test_a_write_that_a_crash_caught_waits_while_the_other_items_finish(site, ef
         operator.post(f"/api/approvals/{unknown['id']}", json=verdict).raise_for_status()
     assert run.output()["results"] == ["found slow-2", "found slow-3", "sent to ann", "sent to bob"]
     assert len(effects.runs()) == 4
+
+
+def test_a_settled_result_must_be_one_that_the_workflow_can_go_on_with(site):
+    run, operator = Run(site, "receipts"), site.api("operator")
+    run.send("go")
+    [unknown] = wait_until(lambda: run.approvals(operator))
+    run.reaches("idle")
+    for result in (None, "paid", '{"cents": "many"}'):
+        refused = operator.post(
+            f"/api/approvals/{unknown['id']}", json={"decision": "happened", "result": result}
+        )
+        assert (refused.status_code, "the result of pay" in refused.text) == (400, True)
+    run.decide(operator, "happened", result='{"cents": 250}')  # as text, which is what the console sends
+    run.post("/retry").raise_for_status()
+    assert run.output() == 250

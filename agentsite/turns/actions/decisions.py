@@ -156,6 +156,8 @@ def _apply_decision(
     try:
         if decision in ("answer", "happened"):
             approval.result = require_json(result, "result")
+        if decision == "happened":
+            approval.result = _checked_result(approval)
         if decision == "approve" and args is not None:
             edit = _validated_edit(approval, require_json(args, "args"))
     except AgentError as error:
@@ -184,13 +186,33 @@ def _validated_edit(approval: rows.Approval, args: dict[str, Any]) -> Decision |
     """The edit as the tool will get it, or None if the arguments are the ones that were asked for."""
     if to_json(args) == to_json(approval.args):  # a form resubmits them, and the tool may be unavailable
         return None
+    checked: Decision = _check_answer(approval, Decision(True, args))
+    return None if checked.args is None else checked
+
+
+def _checked_result(approval: rows.Approval) -> Any:
+    """The result that the operator entered, or else the one that the tool reported late."""
+    call = _call_of(approval)
+    if call is None or not call.parsed.by_code:
+        return approval.result
+    if approval.result is None and call.late_result and has_reported_success(call):
+        return call.late_result["result"]
+    return _check_answer(approval, Settlement("happened", approval.result)).result
+
+
+def _call_of(approval: rows.Approval) -> rows.ToolCall | None:
+    return approval.session.calls.filter(call_id=approval.call_id).first() if approval.session else None
+
+
+def _check_answer(approval: rows.Approval, answer: Decision | Settlement) -> Any:
     assert approval.session
     app = building.load(approval.session.app)
     runner = Runner(app_name=approval.app_name, agent=app.agent, plugins=app.plugins)
-    call = approval.session.calls.filter(call_id=approval.call_id).first()
+    call = _call_of(approval)
     asked = Interrupt(
         id=approval.id,
-        kind="approval",
+        kind=cast(Any, approval.kind),
+        by_code=bool(call and call.parsed.by_code),
         address="",
         slot="",
         run_path=tuple(approval.run_path),
@@ -198,8 +220,7 @@ def _validated_edit(approval: rows.Approval, args: dict[str, Any]) -> Decision |
         args=approval.args,
         defaults=(call.parsed.defaults if call else None) or (),
     )
-    checked: Decision = loop.wait_for(runner.check_answer(asked, Decision(True, args)))
-    return None if checked.args is None else checked
+    return loop.wait_for(runner.check_answer(asked, answer))
 
 
 def _answer(session: rows.Session, approval: rows.Approval, edit: Decision | None) -> Reply:
