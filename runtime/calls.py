@@ -62,6 +62,7 @@ class ToolCall:
     branch: str = ""
     parent_call_id: str | None = None
     by_code: bool = False  # `ctx.call` made it, and not a model
+    history: str | None = None  # of a retry: how the last attempt ended, for its approver to read
 
     status: CallStatus = "pending"
     effect: Effect = "write"

@@ -71,14 +71,14 @@ async def _call(scope: Scope, tool: Tool, args: dict[str, Any], operation: Opera
     """The operation's frame has the call's id while it is open, and its failure until that is recorded."""
     journal, tools = scope.journal, {tool.name: tool}
     try:
-        if journal.frame(operation.key).retrying:
-            await _prepare_retry(scope, operation)
+        history = await _prepare_retry(scope, operation) if journal.frame(operation.key).retrying else None
         frame = journal.frame(operation.key)
         if not (frame.round or frame.failed or journal.outcome(operation.key)):
             event, [row] = await prepare_calls(scope, Event(content=[FunctionCall(tool.name, args)]), tools)
             changes = scope.changes(event)
             changes.frames = {**changes.frames, operation.key: replace(frame, round=(row.id,))}
-            changes.calls, changes.lazy, row.by_code = [row], True, True
+            row.by_code, row.history = True, history
+            changes.calls, changes.lazy = [row], True
             await scope.commit(changes)
         if call_ids := journal.frame(operation.key).round:
             await run_round(scope, tools, call_ids, partial(_result_step, scope, operation))
@@ -111,8 +111,11 @@ async def _result_step(scope: Scope, operation: Operation, results: Event) -> Ch
     return completed(operation, value | ({"control": control} if control else {}), changes)
 
 
-async def _prepare_retry(scope: Scope, operation: Operation) -> None:
-    """The call's failure ended the turn. It is made again only if it is known to have had no effect."""
+async def _prepare_retry(scope: Scope, operation: Operation) -> str:
+    """The call's failure ended the turn. It is made again only if it is known to have had no effect.
+
+    Returns what its approver must know, since an earlier one may have denied or edited it.
+    """
     frame, turn = scope.journal.frame(operation.key), scope.turn
     assert frame.failed
     changes = Changes(frames={operation.key: replace(frame, retrying=False, failed=None)})
@@ -123,6 +126,9 @@ async def _prepare_retry(scope: Scope, operation: Operation) -> None:
         elif settlement.verdict == "happened":
             changes = completed(operation, {"json": settlement.result})
     scope.journal.defer(changes)
+    return texts.RETRIED(
+        scope.language, outcome=f"{frame.failed.response['error']} {frame.failed.note}".strip()
+    )
 
 
 # ctx.run

@@ -251,7 +251,7 @@ async def require_declared_approval(journal: Journal, tool: Tool, call: ToolCall
         _may_repeat(call, each) for each in journal.calls.values() if each.unsettled
     )
     if policy and (policy.by == "user" or not (may_repeat or _AFTER_UNKNOWN in given)):
-        _ask(journal, call, _DECLARED, policy, None)
+        _ask(journal, call, _DECLARED, policy, call.history)
     # The user cannot know whether this repeats that call, so their consent is not enough.
     if may_repeat and _AFTER_UNKNOWN not in given and given.get(_DECLARED, "user") == "user":
         declared = policy or tool.approval

@@ -71,6 +71,10 @@ STATE_NOT_SAVED = Phrase(
     en="The call succeeded, but its change to the state was not saved: {cause}",
     zh="调用已成功，但它对状态的更改未能保存：{cause}",
 )
+RETRIED = Phrase(
+    en="This is a retry, with the code's own arguments. The last attempt ended with: {outcome}",
+    zh="这是一次重试，使用代码自身的参数。上一次尝试的结果：{outcome}",
+)
 AFTER_UNKNOWN = Phrase(
     en="An earlier call of this tool in this session may have taken effect, and is not settled.",
     zh="本会话中此工具先前的一次调用可能已经生效，且尚未确认。",

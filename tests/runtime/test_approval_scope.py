@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pydantic import AliasPath, BaseModel, Field
 
-from runtime import AgentTool, Decision, Retry, ToolContext, tool
+from runtime import AgentTool, Decision, Retry, ToolContext, ToolError, tool, workflow
 from runtime.errors import InvalidArguments
 from runtime.models.scripted import call
 from tests.runtime.harness import Chat, counted, llm, results, statuses, waiting
@@ -131,3 +131,23 @@ async def test_a_call_that_may_have_run_is_never_reported_as_not_run():
     await chat.send()
     await chat.send("never mind")
     assert statuses(await chat.log()) == ["unknown"]
+
+
+@pytest.mark.parametrize(
+    ("decision", "told"),
+    [(Decision(False, reason="Wrong supplier."), "Wrong supplier."), (Decision(True, {"n": 50}), '{"n":50}')],
+)
+async def test_the_approver_of_a_retry_is_told_of_the_earlier_denial_or_edit(decision, told):
+    @tool(approval=True)
+    def pay(n: int):
+        raise ToolError("The bank is closed.")
+
+    @workflow(tools=[pay])
+    async def bill(ctx):
+        await ctx.call(pay, n=500)
+
+    chat = Chat(bill)
+    [first] = waiting(await chat.send())
+    await chat.resume({first.id: decision})
+    [second] = waiting(await chat.resume())
+    assert (first.payload, second.args, told in second.payload) == (None, {"n": 500}, True)
