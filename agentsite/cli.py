@@ -24,7 +24,7 @@ def main() -> None:
         given = "" if settings.SECRET_KEY == data_folder.TEMPORARY_KEY else settings.SECRET_KEY
         if _needs_data(*sys.argv[1:]):
             settings.SECRET_KEY = data_folder.prepare(folder, given)
-        else:  # `check` opens providers' keys with it
+        else:  # `check` decrypts providers' keys with it
             settings.SECRET_KEY = given or data_folder.existing_secret_key(folder) or settings.SECRET_KEY
     except ImproperlyConfigured as error:
         sys.exit(str(error))

@@ -11,7 +11,7 @@ from django.core.exceptions import ImproperlyConfigured
 #: The command line sets this while it finds out whether its command needs the folder.
 deferred = False
 
-#: Stands in for the secret key meanwhile. It is never stored.
+#: The secret key while `deferred` is set. It is never stored.
 TEMPORARY_KEY = secrets.token_urlsafe(50)
 
 _KEY_FILE = "secret-key"
@@ -40,7 +40,7 @@ def existing_secret_key(folder: Path) -> str:
 
 def _stored_secret_key(file: Path) -> str:
     if not file.exists():
-        # A link appears whole or not at all, so processes that start together agree on one key.
+        # Creating a link is atomic, so processes that start together agree on one key.
         with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft, suppress(FileExistsError):
             draft.write(secrets.token_urlsafe(50))
             draft.flush()

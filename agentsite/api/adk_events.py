@@ -20,9 +20,9 @@ QUESTION = "adk_request_input"
 
 
 def stored(event: Event, notes: Notes = NO_NOTES) -> outputs.Event:
-    shown = _bare(event.id, event.invocation_id, event.author, event.branch)
+    shown = _base_event(event.id, event.invocation_id, event.author, event.branch)
     shown["timestamp"], shown["actions"] = event.timestamp, _actions(event.actions)
-    asked = [part for interrupt in event.actions.interrupted if (part := _asking(interrupt, notes))]
+    asked = [part for interrupt in event.actions.interrupted if (part := _request_part(interrupt, notes))]
     if parts := [*(_part(_as_edited(part, notes)) for part in event.content), *asked]:
         from_user = event.author == USER or all("functionResponse" in part for part in parts)
         shown["content"] = {"role": "user" if from_user else "model", "parts": parts}
@@ -52,7 +52,7 @@ def stored(event: Event, notes: Notes = NO_NOTES) -> outputs.Event:
 
 
 def for_adk(event: Event, notes: Notes) -> outputs.Event | None:
-    """ADK's clients would take a summary, a node's step, or what a nested agent says, for the answer."""
+    """Hides summaries, node steps and nested agents' text, which ADK's clients would show as the answer."""
     if not (event.parent_call_id or event.node or event.actions.summarizes_through):
         return stored(event, notes)
     if not event.actions.state_delta and not event.actions.artifact_delta:
@@ -64,8 +64,8 @@ def for_adk(event: Event, notes: Notes) -> outputs.Event | None:
 
 
 def notice(turn_id: str, author: str, code: str, message: str) -> outputs.Event:
-    """An event that is in no log, to say why a run ends before its turn does."""
-    shown = _bare(new_id(), turn_id, author, "")
+    """A synthetic event, never stored, that says why a run ends before its turn does."""
+    shown = _base_event(new_id(), turn_id, author, "")
     shown["errorCode"], shown["errorMessage"] = code, message
     return shown
 
@@ -114,7 +114,7 @@ def artifact_uri(name: str, version: int | None) -> str:
     return f"artifacts/{quote(name, safe='')}/versions/{'latest' if version is None else version}"
 
 
-def _bare(event_id: str, turn_id: str, author: str, branch: str) -> outputs.Event:
+def _base_event(event_id: str, turn_id: str, author: str, branch: str) -> outputs.Event:
     shown: outputs.Event = {
         "id": event_id,
         "invocationId": turn_id,
@@ -128,7 +128,7 @@ def _bare(event_id: str, turn_id: str, author: str, branch: str) -> outputs.Even
 
 
 def _partial(origin: Piece | Event, text: str, thought: str) -> outputs.Event:
-    shown = _bare(origin.id, origin.invocation_id, origin.author, origin.branch)
+    shown = _base_event(origin.id, origin.invocation_id, origin.author, origin.branch)
     shown["partial"] = True
     if parts := [_part(part) for part in (Thought(thought), Text(text)) if part.text]:
         shown["content"] = {"role": "model", "parts": parts}
@@ -161,8 +161,8 @@ def _part(part: Part) -> outputs.Part:
             return {"fileData": {"fileUri": uri, "mimeType": part.mime_type, "displayName": part.name}}
 
 
-def _asking(interrupt: Interrupt, notes: Notes) -> outputs.Part | None:
-    """How ADK asks its client for this. What others must decide is not asked of the client."""
+def _request_part(interrupt: Interrupt, notes: Notes) -> outputs.Part | None:
+    """The part with which ADK asks its client for this. None if someone other than the user decides."""
     if interrupt.deciders != "user":
         return None
     call_id, tool, payload = interrupt.call_id or "", interrupt.tool or "", interrupt.payload

@@ -1,4 +1,4 @@
-"""Serves the API beside Django's handler, which gives each request a thread and each middleware a hop to it.
+"""Serves the API beside Django's handler, which costs a thread per request and a switch per middleware.
 
 Here a view, with its authentication, is one job on a database thread. Whatever must wait for a turn does so
 afterwards, on the event loop, and holds neither a thread nor a connection.
@@ -68,7 +68,7 @@ def _view(request: HttpRequest) -> Any:
 
 
 async def _read_body(receive: Receive) -> BytesIO | None:
-    """None if the client left. The server has already refused a body that is too large."""
+    """None if the client disconnected. The server has already refused a body that is too large."""
     body = BytesIO()
     while (message := await receive())["type"] == "http.request":
         body.write(message.get("body", b""))
@@ -79,14 +79,14 @@ async def _read_body(receive: Receive) -> BytesIO | None:
 
 
 async def _unless_disconnected(work: Awaitable[None], receive: Receive) -> None:
-    working, leaving = asyncio.ensure_future(work), asyncio.ensure_future(receive())
+    working, disconnect = asyncio.ensure_future(work), asyncio.ensure_future(receive())
     try:
-        await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([working, disconnect], return_when=asyncio.FIRST_COMPLETED)
         if working.done():
             working.result()
     finally:
         working.cancel()
-        leaving.cancel()
+        disconnect.cancel()
 
 
 async def _send(response: Any, send: Send) -> None:
@@ -97,7 +97,7 @@ async def _send(response: Any, send: Send) -> None:
     if not isinstance(response, EventStream):
         await send({"type": "http.response.body", "body": response.content})
         return
-    await send({"type": "http.response.body", "more_body": True})  # the headers leave with this
+    await send({"type": "http.response.body", "more_body": True})  # this flushes the headers
     async with aclosing(response.frames) as frames:
         async for frame in frames:
             await send({"type": "http.response.body", "body": frame, "more_body": True})

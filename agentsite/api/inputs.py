@@ -44,7 +44,7 @@ class Input(BaseModel):
 
 
 def _decoded(data: bytes) -> bytes:
-    """Either alphabet: Google's libraries write the URL-safe one."""
+    """Accepts standard base64, and the URL-safe alphabet that Google's libraries write."""
     return base64.b64decode(data.rstrip(b"=") + b"=" * (-len(data.rstrip(b"=")) % 4), b"-_", validate=True)
 
 

@@ -1,4 +1,4 @@
-"""What a client must know of a session's events that the log itself does not hold."""
+"""Annotations on a session's events that are not in the log: edits, and earlier identical calls."""
 
 import asyncio
 from collections.abc import Iterable, Mapping

@@ -14,7 +14,7 @@ _LINE_BREAKS = {"\x85": "\\u0085", "\u2028": "\\u2028", "\u2029": "\\u2029"}
 
 
 class Deferred(HttpResponseBase):
-    """Stands for the response that `make` will give."""
+    """A placeholder for the response that `make` returns."""
 
     def __init__(self, make: Callable[[], Awaitable[HttpResponseBase]]) -> None:
         super().__init__()

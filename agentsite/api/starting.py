@@ -54,7 +54,7 @@ def _name_of(blob: inputs.BlobInput) -> str:
 
 @transaction.atomic
 def _answer(actor: User, run: inputs.Run, answers: list[inputs.FunctionResponseInput]) -> Started:
-    """All of them or none, and the turn sees them together."""
+    """Store the answers in one transaction, so that the turn sees them together."""
     session = locking.locked(actions.own_session(actor, run.key).pk)
     for answer in answers:
         # A long-running tool's result is sent under its call's id.

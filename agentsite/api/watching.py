@@ -7,7 +7,7 @@ from agentsite.api.notes import NO_NOTES, updated
 from agentsite.api.starting import Started
 from agentsite.ledger import database
 from agentsite.turns.holds import Reason
-from agentsite.turns.live.subscription import Changed, Dropped, Piece, Quiet, follow
+from agentsite.turns.live.subscription import Changed, Dropped, Piece, Quiet, subscribe
 from agentsite.turns.status import Status, status_of
 from runtime.events import USER, Error, Event
 
@@ -27,11 +27,11 @@ class Watch:
         self._notes = NO_NOTES
         self._seq = self._session.last_seq
         self._begun = self._session.turn_id == self._turn_id
-        # The first news is of the turn before ours. Unless a pause is known, that is not worth a query.
+        # The first update is about the previous turn. Skip its status query, unless a pause is known.
         self._expects_start = not (self._begun or self._session.paused_by or self._session.app.paused)
 
     async def events(self) -> AsyncGenerator[outputs.Event | Quiet, None]:
-        async with follow(self._session.pk, self._seq) as updates:
+        async with subscribe(self._session.pk, self._seq) as updates:
             async for update in updates:
                 if isinstance(update, Event):
                     self._notes = await updated(self._notes, self._session.pk, update)
@@ -46,7 +46,7 @@ class Watch:
                 elif self._expects_start or update.turn_status == "running":
                     self._expects_start = False
                     continue
-                if (status := await self._standstill()) is not None:
+                if (status := await self._status_if_stopped()) is not None:
                     if notice := self._explain(status):
                         yield notice
                     return
@@ -71,8 +71,8 @@ class Watch:
     def _has_ended(self, now: Changed) -> bool:
         return self._begun and (now.turn_id != self._turn_id or now.turn_status in ("finished", "failed"))
 
-    async def _standstill(self) -> Status | None:
-        """The session's status, if the turn will not go on by itself and all its events have been given."""
+    async def _status_if_stopped(self) -> Status | None:
+        """The session's status, if the turn is blocked or gone and all its events have been yielded."""
         try:
             status = await database.run(status_of, self._session.pk)
         except database.OUTAGES:
@@ -80,8 +80,8 @@ class Watch:
         if status.session.last_seq > self._seq:
             return None
         is_current = status.session.turn_id == self._turn_id
-        goes_on = status.state != "paused" and not (is_current and status.state == "waiting")
-        return None if goes_on and self._is_alive(status) else status
+        can_progress = status.state != "paused" and not (is_current and status.state == "waiting")
+        return None if can_progress and self._is_alive(status) else status
 
     def _is_alive(self, status: Status) -> bool:
         return self._turn_id in (status.turn_id, *(message.turn_id for message in status.queued))

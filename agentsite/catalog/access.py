@@ -12,13 +12,13 @@ def apps_for(user: User | AnonymousUser) -> QuerySet[App]:
 
 
 def open_to(user_id: int) -> QuerySet[App]:
-    # Asked of the database, since an open socket holds its user as they were when it connected.
+    # Query the database: an open socket's user object is from when it connected.
     active = Exists(User.objects.filter(pk=user_id, is_active=True))
     return App.objects.filter(active, _admits(user_id), enabled=True, error="")
 
 
 def closed_to(user_id: int) -> QuerySet[App]:
-    """The apps whose groups keep this user out, whether or not they are enabled."""
+    """The apps whose groups exclude this user, whether or not they are enabled."""
     return App.objects.exclude(_admits(user_id))
 
 

@@ -11,8 +11,8 @@ from runtime.tools.base import Tool
 
 
 def agent_of(root: App, without: Collection[int] = ()) -> LlmAgent:
-    """`without` holds the ids of sub-agents to leave out, with whatever only they lead to."""
-    built: dict[App, LlmAgent] = {}  # an app that is reached by two ways is one agent
+    """`without` holds the ids of sub-agents to leave out, with the agents reachable only through them."""
+    built: dict[App, LlmAgent] = {}  # an app that is reached by two paths is one agent
 
     def build(app: App, above: tuple[App, ...]) -> LlmAgent:
         if app in above:

@@ -23,7 +23,7 @@ from runtime.prompt.language import check_language
 from runtime.tools.base import Tool
 from runtime.tools.toolbox import as_tools
 
-# The files are imported inside this package, so relative imports work and calendar.py hides no library.
+# The files are imported inside this package, so relative imports work and calendar.py shadows no library.
 PACKAGE = "agentsite_agents"
 MAX_CAUSE = 500
 
@@ -37,7 +37,7 @@ class AgentFiles:
 
 def read_folder(folder: Path) -> AgentFiles:
     found = AgentFiles()
-    _forget_earlier_reading(folder)
+    _unload_earlier_imports(folder)
     importlib.invalidate_caches()
     spec = ModuleSpec(PACKAGE, None, is_package=True)
     spec.submodule_search_locations = [str(folder)]
@@ -56,12 +56,12 @@ def title_of(name: str) -> str:
     return name.replace("_", " ").replace("-", " ").capitalize()
 
 
-def _forget_earlier_reading(folder: Path) -> None:
-    """The neighbours that files import by their plain names go too, but not Django's apps and settings."""
-    _forget(PACKAGE)
+def _unload_earlier_imports(folder: Path) -> None:
+    """Also unloads sibling modules imported by plain name, but not Django's apps and settings."""
+    _unload(PACKAGE)
     for name in sys.modules.copy().keys() - _imported_before_first_reading(folder):
         if "." not in name and (module := sys.modules.get(name)) and _lives_in(folder, module):
-            _forget(name)
+            _unload(name)
 
 
 @cache
@@ -124,7 +124,7 @@ def _siblings_importable(package: Path) -> Iterator[None]:
         ]
         sys.path.remove(str(package))
         for name in siblings:
-            _forget(name)
+            _unload(name)
 
 
 def _lives_in(folder: Path, module: ModuleType) -> bool:
@@ -132,7 +132,7 @@ def _lives_in(folder: Path, module: ModuleType) -> bool:
     return any(Path(place).parent == folder for place in places if place)
 
 
-def _forget(package: str) -> None:
+def _unload(package: str) -> None:
     for name in [name for name in sys.modules.copy() if name.partition(".")[0] == package]:
         del sys.modules[name]
 

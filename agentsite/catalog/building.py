@@ -17,7 +17,7 @@ from runtime.stores.memory import Embedder
 
 
 class BrokenApp(ConfigError):
-    """The app cannot be built. The message is fit to show."""
+    """The app cannot be built. The message is safe to show."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,7 +49,7 @@ def cached(app: App) -> LoadedApp | None:
 
 
 def load_for(app: App, user_id: int) -> LoadedApp:
-    """The app as it runs for this user: without the sub-agents whose groups keep them out."""
+    """The app as it runs for this user: without the sub-agents whose groups exclude them."""
     limited = _revision_of(app).limited
     closed = access.closed_to(user_id).filter(pk__in=limited).values_list("pk", flat=True)
     return _load(app, frozenset(closed if limited else ()))

@@ -1,6 +1,6 @@
-"""Raises the apps' revisions whenever anything changes that one may be built from.
+"""Bumps the apps' revisions whenever something that they are built from changes.
 
-Changes are rare and building is quick, so every app's revision rises, and no dependency can be missed.
+Changes are rare and building is quick, so every app's revision is bumped, and no dependency can be missed.
 """
 
 from typing import Any
@@ -16,20 +16,20 @@ from agentsite.catalog.models.apps import new_revision
 
 def connect() -> None:
     for sender in (App, AppTool, Group, LanguageModel, McpServer, Provider):  # approvals name their group
-        post_save.connect(raise_revisions, sender)
-        post_delete.connect(raise_revisions, sender)
+        post_save.connect(bump_revisions, sender)
+        post_delete.connect(bump_revisions, sender)
     for relation in (App.groups, App.sub_agents, App.mcp_servers):
-        m2m_changed.connect(raise_revisions, relation.through)
+        m2m_changed.connect(bump_revisions, relation.through)
     pre_delete.connect(_close_apps_of, Group)
 
 
-def raise_revisions(**kwargs: Any) -> None:
+def bump_revisions(**kwargs: Any) -> None:
     App.objects.update(revision=Greatest(F("revision") + 1, new_revision()))
 
 
 def _close_apps_of(instance: Group, **kwargs: Any) -> None:
-    """An app without groups is open to everyone, which deleting its last group must not bring about."""
+    """An app without groups is open to everyone, so deleting its last group must close it."""
     last = App.objects.annotate(count=Count("groups")).filter(count=1, pk__in=instance.apps.all())
     App.objects.filter(pk__in=last.values("pk")).update(enabled=False, lost_groups=True)
-    # Several groups may be deleted together, with every signal sent before any row goes.
+    # Several groups may be deleted together, with every signal sent before any row is deleted.
     instance.apps.clear()

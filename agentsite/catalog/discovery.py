@@ -1,4 +1,4 @@
-"""Keeps a row for every app that is written in code."""
+"""Synchronizes the `App` rows with the apps that are written in code."""
 
 import logging
 import re
@@ -10,7 +10,7 @@ from django.db import transaction
 from agentsite.catalog import from_code
 from agentsite.catalog.agent_files import AgentFiles, title_of
 from agentsite.catalog.building import review_admin_apps
-from agentsite.catalog.changes import raise_revisions
+from agentsite.catalog.changes import bump_revisions
 from agentsite.catalog.models import App
 from agentsite.catalog.models.apps import NAME_PATTERN
 
@@ -25,7 +25,7 @@ _synced = threading.Event()
 
 
 def sync_apps(*, keep_working: bool = False) -> None:
-    """Read the agents folder anew, and make the rows match. See `from_code.read_again`."""
+    """Read the agents folder again, and make the rows match. See `from_code.read_again`."""
     _sync(from_code.read_again(keep_working=keep_working))
 
 
@@ -57,7 +57,7 @@ def _sync(files: AgentFiles) -> None:
                 _update(app, wanted.get(app.name) or {"error": GONE[App.Source(app.source)]})
             elif app.name in files.apps:
                 logger.error("App %s was made in the admin, so the file of that name is not used.", app.name)
-        raise_revisions()
+        bump_revisions()
     for app in review_admin_apps():
         logger.error("App %s cannot load. %s", app.name, app.error)
 

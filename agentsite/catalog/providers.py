@@ -27,7 +27,7 @@ _ENVIRONMENT_NAMES: dict[Setting, str] = {
 
 
 class NoModel(Model):
-    """Stands in where none is set up, so that agents which name their own model still run."""
+    """A placeholder for when no model is set up, so that agents which name their own model still run."""
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
@@ -116,7 +116,7 @@ def _with_fallbacks(row: LanguageModel, above: tuple[LanguageModel, ...]) -> Mod
     )
 
 
-# These are cached by their settings, so an object outlives the revisions that leave it unchanged.
+# These are cached by their settings, so a model object is reused until its settings change.
 
 
 @lru_cache(maxsize=256)

@@ -1,4 +1,4 @@
-"""Credentials at rest. Each is encrypted for one address, and cannot be opened for another."""
+"""Credentials at rest. Each is encrypted for one address, and cannot be decrypted for another."""
 
 import base64
 

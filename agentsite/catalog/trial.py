@@ -38,14 +38,14 @@ async def try_model(model: Model) -> None:
     async with _step(_("calling a tool")):
         request = replace(request, messages=[QUESTION], tools=[TOOL])
         reply = await model.complete(request)
-        call = _the_call(reply)
+        call = _checked_call(reply)
 
     async with _step(_("reading the tool's result")):
         code = str(100 + secrets.randbelow(900))
-        said = [part for part in reply.parts if not isinstance(part, FunctionCall)]
+        other_parts = [part for part in reply.parts if not isinstance(part, FunctionCall)]
         result = Message("tool", (FunctionResponse(call.id, call.name, code),))
         reply = await model.complete(
-            replace(request, messages=[QUESTION, Message("assistant", (*said, call)), result])
+            replace(request, messages=[QUESTION, Message("assistant", (*other_parts, call)), result])
         )
         if code not in reply.text:
             cause = _("The tool gave %(code)s, but it answered “%(reply)s”.")
@@ -57,7 +57,7 @@ async def try_embedder(embedder: Embedder) -> None:
         await embedder.embed(["Hello"])
 
 
-def _the_call(reply: ModelResponse) -> FunctionCall:
+def _checked_call(reply: ModelResponse) -> FunctionCall:
     call = next((part for part in reply.parts if isinstance(part, FunctionCall)), None)
     if call is None:
         cause = _(

@@ -8,4 +8,4 @@ class ChatConfig(AppConfig):
     def ready(self) -> None:
         from agentsite.rendering import sign_in
 
-        user_logged_out.connect(sign_in.announce_end)
+        user_logged_out.connect(sign_in.notify_signed_out)

@@ -1,4 +1,4 @@
-"""What waits for a person, as the chat shows it."""
+"""Pending approvals and questions, as the chat shows it."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ SHOWN_IN_SESSION = 20
 
 @dataclass(frozen=True, slots=True)
 class Ask:
-    """Nothing of it is cut short: whoever decides must be able to see all that they decide on."""
+    """Never truncated: whoever decides must see all of the request."""
 
     approval: rows.Approval
     review: actions.Review
@@ -34,7 +34,7 @@ class Ask:
 
     @property
     def group(self) -> str:
-        return self.approval.deciders.partition("group:")[2]
+        return self.approval.group
 
 
 def waiting_for(user: User) -> QuerySet[rows.Approval]:

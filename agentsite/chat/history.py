@@ -38,7 +38,7 @@ class Turn:
 @dataclass(frozen=True, slots=True)
 class Page:
     turns: list[Turn]
-    earlier: int  # the last event before it, or 0
+    earlier: int  # the number of the last event before it, or 0
 
 
 def page(session_id: int, through: int) -> Page:

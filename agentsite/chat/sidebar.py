@@ -20,9 +20,9 @@ def listing(user: User, search: str = "", skip: int = 0) -> dict[str, Any]:
     """Most recent first. Each word of `search` must be in the title or in some message."""
     sessions = actions.own_sessions(user).defer("state", "initial_state").order_by("-updated_at", "-pk")
     for word in clean_text(search).split()[:MAX_SEARCH_WORDS]:
-        said = rows.Event.objects.filter(session=OuterRef("pk"), text__icontains=word[:200])
-        sessions = sessions.filter(Q(title__icontains=word[:200]) | Exists(said))
-    # With one more on each side: the period that was open, and whether any are left.
+        matching = rows.Event.objects.filter(session=OuterRef("pk"), text__icontains=word[:200])
+        sessions = sessions.filter(Q(title__icontains=word[:200]) | Exists(matching))
+    # One extra row on each side gives the previous page's period, and whether there is a next page.
     found = list(sessions[max(skip - 1, 0) : skip + PAGE_SESSIONS + 1])
     period = _period(found.pop(0).updated_at) if skip and found else ""
     listed = []

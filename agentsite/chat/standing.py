@@ -1,4 +1,4 @@
-"""The parts of a session's page that show where it stands now, and not what its log holds."""
+"""The parts of a session's page that show its current status, rather than its log."""
 
 from typing import Any
 

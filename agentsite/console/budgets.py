@@ -16,7 +16,7 @@ from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
 from agentsite.accounts.permissions import AdministratorsOnly
-from agentsite.console.pages import Done, carry_out, page
+from agentsite.console.pages import Done, act_once, page
 from agentsite.console.permissions import actor, log_control, operates, operators_only, reads
 from agentsite.ledger.models import Budget
 from agentsite.rendering.units import money
@@ -71,7 +71,7 @@ class BudgetAdmin(AdministratorsOnly, admin.ModelAdmin[Budget]):
         form = TopUpForm(request.POST if request.method == "POST" else None)
         if form.is_valid():
             try:
-                return carry_out(request, partial(_top_up, request, budget, form.cleaned_data["tokens"]))
+                return act_once(request, partial(_top_up, request, budget, form.cleaned_data["tokens"]))
             except actions.Refused as refusal:
                 form.add_error("tokens", str(refusal))
         context = {"title": _("Top up"), "budget": budget, "form": form}

@@ -25,7 +25,7 @@ class DayTotal(models.Model):
 
 
 class Notice(Job):
-    """An email or webhook about an approval. The row lasts until it is sent or given up."""
+    """An email or webhook about an approval. The row lasts until it is sent or retries run out."""
 
     class Channel(models.TextChoices):
         EMAIL = "email"

@@ -22,7 +22,7 @@ def page(request: HttpRequest, template: str, context: dict[str, Any], status: i
     return render(request, template, admin.site.each_context(request) | context, status=status)
 
 
-def carry_out(request: HttpRequest, act: Callable[[], Done]) -> HttpResponse:
+def act_once(request: HttpRequest, act: Callable[[], Done]) -> HttpResponse:
     """Act once for the form's key (console/form_key.html). A repeat is told what the first request did."""
     (confirmation, next_url), repeated = actions.once(actor(request), request.POST.get("form_key"), act)
     messages.success(request, confirmation)
@@ -32,7 +32,7 @@ def carry_out(request: HttpRequest, act: Callable[[], Done]) -> HttpResponse:
 
 
 def back(request: HttpRequest, otherwise: str) -> HttpResponse:
-    """To the page that the form came from, with its filters."""
+    """Redirect to the page that the form came from, with its filters."""
     target = request.POST.get("next", "")
     if target.startswith("/") and url_has_allowed_host_and_scheme(target, None):
         return HttpResponseRedirect(target)

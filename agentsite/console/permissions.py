@@ -48,7 +48,7 @@ def log_control(request: HttpRequest, target: Model, what: str) -> None:
         user=actor(request),
         content_type=ContentType.objects.get_for_model(target),
         object_id=target.pk,
-        # Not a session's title: that is the user's text, and must go when the session does.
+        # Not a session's title: that is the user's text, and must be deleted with the session.
         object_repr=str(getattr(target, "public_id", target))[:200],
         action_flag=CHANGE,
         change_message=what,
@@ -56,7 +56,7 @@ def log_control(request: HttpRequest, target: Model, what: str) -> None:
 
 
 class StaffMayRead:
-    """Goes before `ModelAdmin`. Nobody adds, edits or deletes."""
+    """A mixin for `ModelAdmin`. Nobody adds, edits or deletes."""
 
     def has_module_permission(self, request: HttpRequest) -> bool:
         return reads(request)

@@ -22,7 +22,7 @@ VERSION_FIELD = "_version"
 
 
 class RefusesStaleSaves(admin.ModelAdmin[Any]):
-    """The site puts this under every registered class."""
+    """The admin site adds this base to every registered class."""
 
     #: Columns that the form writes without having a field of that name.
     hidden_columns: Sequence[str] = ()

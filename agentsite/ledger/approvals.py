@@ -1,4 +1,4 @@
-"""Keeps approval rows in step with a turn's interrupts, and with what becomes of their calls."""
+"""Synchronizes approval rows with a turn's interrupts and with their calls' outcomes."""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -30,7 +30,7 @@ class NotApproved(AgentError):
     """A call was about to start on an approval that the database does not hold."""
 
 
-def mirror(session: rows.Session, step: Step, calls: Sequence[ToolCall]) -> None:
+def sync_with_step(session: rows.Session, step: Step, calls: Sequence[ToolCall]) -> None:
     if new := [*_for_interrupts(session, step), *_for_unknown_calls(session, step, calls)]:
         rows.Approval.objects.bulk_create(new)
         opened.send(None, approvals=new)
@@ -43,7 +43,7 @@ def mirror(session: rows.Session, step: Step, calls: Sequence[ToolCall]) -> None
 
 
 def is_audited(call: ToolCall) -> bool:
-    """Whether an approval row may have to follow this call: it was approved, is unknown, or was retried."""
+    """Whether an approval row may track this call: it was approved, is unknown, or was retried."""
     return bool(call.approval_id) or call.status == "unknown" or call.attempts > 1
 
 
@@ -117,7 +117,7 @@ def _for_interrupts(session: rows.Session, step: Step) -> Iterator[rows.Approval
 def _for_unknown_calls(
     session: rows.Session, step: Step, calls: Sequence[ToolCall]
 ) -> Iterator[rows.Approval]:
-    """These follow the call, not an interrupt: the question stands even after its turn has moved on."""
+    """These belong to the call, not to an interrupt, so they stay open after the turn has moved on."""
     for call in calls:
         if not call.unsettled or call.settlement:
             continue
@@ -151,7 +151,7 @@ def _new(session: rows.Session, **fields: Any) -> rows.Approval:
 
 
 @receiver(pre_save, sender=Group)
-def _follow_rename(instance: Group, **kwargs: Any) -> None:
+def _rename_deciders(instance: Group, **kwargs: Any) -> None:
     for old in Group.objects.filter(pk=instance.pk).exclude(name=instance.name):
         waiting = rows.Approval.objects.filter(status=Status.PENDING, deciders=f"group:{old.name}")
         waiting.update(deciders=f"group:{instance.name}")

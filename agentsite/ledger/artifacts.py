@@ -43,7 +43,7 @@ def save(session: rows.Session, name: str, data: bytes, mime_type: str) -> rows.
     artifact.file.save("", ContentFile(data), save=False)  # before any lock: storage may be slow
     try:
         with transaction.atomic():
-            # The user's lock too, since their other sessions number the same `user:` artifacts.
+            # Lock the user too, since their other sessions number the same `user:` artifacts.
             locking.one(locking.timed().select_for_update(of=["self", "user"], no_key=True), session.pk)
             latest = visible_in(session).filter(name=name).aggregate(version=Max("version"))["version"]
             artifact.version = 0 if latest is None else latest + 1

@@ -22,7 +22,7 @@ def open_calls(session_id: int) -> list[ToolCall]:
 
 
 def save(session: rows.Session, calls: Sequence[ToolCall], batch: sql.Batch) -> list[ToolCall]:
-    """Store calls, keeping any settlement that came meanwhile. Returns them as stored."""
+    """Store calls, preserving any concurrent settlement. Returns them as stored."""
     unknown = [call.id for call in calls if call.status == "unknown"]
     stored = session.calls.filter(call_id__in=unknown) if unknown else []
     settled = {row.call_id: row.parsed.settlement for row in stored}

@@ -25,7 +25,7 @@ T = TypeVar("T")
 #: The database is unreachable, or ended our transaction. Trying again may work.
 OUTAGES = (OperationalError, InterfaceError, InternalError)
 
-# Taking a connection from the pool costs as much as a short job, so a thread keeps it this long for the next.
+# Taking a connection from the pool costs as much as a short job, so a thread holds it this long for reuse.
 LINGER_SECONDS = 0.05
 
 _jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()

@@ -1,4 +1,4 @@
-"""The arguments that approvers put in place of a model's. The log keeps the model's, and call rows these."""
+"""Arguments that approvers edited. The log has the model's originals, and call rows have the edits."""
 
 from typing import Any
 

@@ -17,10 +17,10 @@ MAX_TOKENS = 2**31 - 1  # an absurd count from a provider must not overflow the 
 
 @dataclass(frozen=True, slots=True)
 class Pricing:
-    """What an app's model calls are booked under."""
+    """The model name and prices that an app's usage is recorded with."""
 
     model: str = ""  # for usage that names none
-    prices: Mapping[str, tuple[Decimal, Decimal]] = field(default_factory=dict)  # a million in, a million out
+    prices: Mapping[str, tuple[Decimal, Decimal]] = field(default_factory=dict)  # per million in, and out
     budgeted: bool = False
 
 

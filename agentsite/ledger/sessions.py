@@ -1,21 +1,28 @@
-"""Creates and removes sessions. Who may do so is for the actions to say."""
+"""Creates and removes sessions. The actions check permissions."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from django.contrib.auth.models import User
 from django.db import IntegrityError, transaction
+from django.db.models import Exists, OuterRef, Q
 from django.db.models.functions import Now
 
 from agentsite.catalog.models import App
 from agentsite.ledger import artifacts
 from agentsite.ledger import models as rows
+from agentsite.ledger.models.sessions import UNDER_WAY
 from agentsite.ledger.state import apply_delta
 from runtime.errors import SessionExists
 from runtime.jsondata import require_json
 from runtime.state import in_scope
 
 Kind, Outcome, Status = rows.Approval.Kind, rows.Approval.Outcome, rows.Approval.Status
+
+
+def has_work() -> Q:
+    """Matches the sessions that have a turn under way or anything in their inbox."""
+    return Q(turn_status__in=UNDER_WAY) | Q(Exists(rows.InboxItem.objects.filter(session=OuterRef("pk"))))
 
 
 @transaction.atomic

@@ -28,7 +28,7 @@ def store(session: rows.Session, call: ToolCall, change: StateChange) -> None:
 
 @transaction.atomic
 def note_late_result(session_id: int, call_id: str, late: LateResult) -> None:
-    """Keep a late result. If its call was settled as "happened" with no state, store its changes now."""
+    """Store a late result. If its call was settled as "happened" with no state, store its changes now."""
     try:
         session = locking.locked(session_id)
     except SessionNotFound:

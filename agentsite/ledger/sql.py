@@ -50,7 +50,7 @@ def _columns(model: type[models.Model], alias: str) -> str:
 
 # Sessions. Each SELECT takes a lock clause after it.
 
-# The last two columns say what `Budget.objects.covering` and `catalog.access.open_to` do. Tests compare them.
+# The last two columns duplicate `Budget.objects.covering` and `catalog.access.open_to`. Tests compare them.
 _SESSION = f"""
     SELECT {_columns(Session, "s")}, {_columns(App, "a")}, {_columns(User, "u")}, {NOW},
         EXISTS (

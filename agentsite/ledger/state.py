@@ -27,7 +27,7 @@ def written_by(step: Step) -> set[str]:
 def lock_and_check(session: rows.Session, step: Step) -> None:
     """Lock the shared keys that a step writes or expects. Raises StateChanged."""
     written, stored = written_by(step), dict(session.state)
-    for key in sorted(written | step.expected_state.keys()):  # one order of locking for everyone
+    for key in sorted(written | step.expected_state.keys()):  # a fixed lock order prevents deadlocks
         if (scope := scope_of(key)) not in ("app", "user"):
             continue
         # Inserting a missing key locks it too: another insert waits for this transaction.
@@ -48,7 +48,7 @@ def apply_delta(session: rows.Session, delta: Mapping[str, Any]) -> None:
     """Store the shared keys, and put the rest on the row for the caller to save."""
     session.state = session.state | in_scope(delta, "session")
     for user_id, values in ((None, in_scope(delta, "app")), (session.user_id, in_scope(delta, "user"))):
-        for key in sorted(values):  # one order of locking for everyone
+        for key in sorted(values):  # a fixed lock order prevents deadlocks
             rows.SharedState.objects.update_or_create(
                 app_id=session.app_id,
                 user_id=user_id,

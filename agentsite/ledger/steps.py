@@ -1,4 +1,4 @@
-"""Writes one step of a turn, and reads back where the turn stands."""
+"""Writes one step of a turn, and reads back its checkpoint and operations."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -33,7 +33,7 @@ def write(session: rows.Session, step: Step, pricing: log.Pricing, batch: sql.Ba
     events = log.numbered(session, step.events, pricing)
     for event in events:
         batch.add(sql.ADD_EVENT, **vars(event))
-    approvals.mirror(session, step, calls.save(session, step.calls, batch))
+    approvals.sync_with_step(session, step, calls.save(session, step.calls, batch))
     if pricing.budgeted:
         budgets.charge(session, events)
     for operation in step.operations:
@@ -64,7 +64,7 @@ def write(session: rows.Session, step: Step, pricing: log.Pricing, batch: sql.Ba
 def check_revision(session: rows.Session, checkpoint: Checkpoint) -> None:
     """A session has one checkpoint, and each step writes its next revision."""
     if session.checkpoint_id not in ("", checkpoint.id) or checkpoint.revision != session.revision + 1:
-        raise CheckpointConflict(f"Another run has moved checkpoint {checkpoint.id!r} on.")
+        raise CheckpointConflict(f"Another run has changed checkpoint {checkpoint.id!r}.")
 
 
 def locks_shared_rows(step: Step, pricing: log.Pricing) -> bool:

@@ -28,7 +28,7 @@ STRICT_ENCODINGS = ("utf_8", "gb2312")  # bytes hardly ever fit these by chance,
 
 PICTURE_SIGNATURE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL)
 PICTURE_FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
-KEPT_AS_THEY_ARE = ("PNG", "JPEG", "WEBP")
+UNCONVERTED_FORMATS = ("PNG", "JPEG", "WEBP")
 
 
 class Unreadable(Exception):
@@ -94,7 +94,7 @@ def _pdf_text(data: bytes) -> str:
         raise
     except FileNotDecryptedError:
         raise Unreadable(_("It is encrypted. Save a copy that opens without a password.")) from None
-    except Exception:  # pypdf meets damage with errors of every type
+    except Exception:  # pypdf raises errors of any type for a damaged file
         raise Unreadable(_("It is damaged, or is not a PDF.")) from None
     if not any(text.strip() for text in texts):
         raise Unreadable(_("It has no text. If it is a scan, attach its pages as pictures."))
@@ -108,19 +108,19 @@ def _picture(name: str, data: bytes) -> Upload:
         with Image.open(io.BytesIO(data), formats=PICTURE_FORMATS) as picture:
             if picture.width * picture.height > MAX_MEGAPIXELS * 1_000_000:
                 raise too_large
-            if picture.format in KEPT_AS_THEY_ARE and max(picture.size) <= MAX_SIDE:
+            if picture.format in UNCONVERTED_FORMATS and max(picture.size) <= MAX_SIDE:
                 picture.load()
                 return Upload(name, Image.MIME[picture.format], data)
-            return _redrawn(name, picture)
+            return _converted(name, picture)
     except Unreadable:
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise too_large from None
-    except Exception:  # and so does Pillow
+    except Exception:  # Pillow raises errors of any type for a damaged file
         raise Unreadable(_("It is damaged, or is not a PNG, JPEG, WebP, GIF, BMP or TIFF picture.")) from None
 
 
-def _redrawn(name: str, picture: Image.Image) -> Upload:
+def _converted(name: str, picture: Image.Image) -> Upload:
     kind = "jpeg" if picture.format in ("JPEG", "MPO") else "png"  # a phone's JPEG may be an MPO
     picture.thumbnail((MAX_SIDE, MAX_SIDE))
     upright, saved = ImageOps.exif_transpose(picture), io.BytesIO()

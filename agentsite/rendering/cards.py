@@ -1,4 +1,4 @@
-"""A tool call as a card: its arguments, where it stands, and its result."""
+"""A tool call as a card: its arguments, its status, and its result."""
 
 import json
 import unicodedata
@@ -13,7 +13,7 @@ from runtime.calls import ToolCall
 from runtime.parts import FunctionCall, FunctionResponse
 
 SHOWN_CHARS = 4000
-GLIMPSE_CHARS = 120
+PREVIEW_CHARS = 120
 
 STATUS_LABELS = {
     "pending": _("Pending"),
@@ -49,8 +49,8 @@ def readable_pairs(args: dict[str, Any] | None) -> list[tuple[str, str]]:
 def in_one_line(args: dict[str, Any] | None) -> str:
     """Enough of the arguments to name a call in a confirmation."""
     pairs = (f"{name}: {' '.join(value.split())}" for name, value in readable_pairs(args))
-    return Truncator(", ".join(Truncator(pair).chars(GLIMPSE_CHARS) for pair in pairs)).chars(
-        2 * GLIMPSE_CHARS
+    return Truncator(", ".join(Truncator(pair).chars(PREVIEW_CHARS) for pair in pairs)).chars(
+        2 * PREVIEW_CHARS
     )
 
 
@@ -102,7 +102,7 @@ class Card:
 
     @property
     def arguments(self) -> Excerpt:
-        """An approver's, if there was an edit."""
+        """The approver's arguments if there was an edit, or else the model's."""
         if self.is_edited:
             return Excerpt(as_text(self.edited_args), self.edited_arguments_url)
         return self.requested_arguments
@@ -118,8 +118,8 @@ class Card:
         """Enough of the arguments to tell this card from the next."""
         args = self.call.args if self.call and not self.is_edited else self.edited_args
         values = (args or {}).values()
-        scalars = (str(value)[:GLIMPSE_CHARS] for value in values if isinstance(value, str | int | float))
-        return ", ".join(scalars)[:GLIMPSE_CHARS]
+        scalars = (str(value)[:PREVIEW_CHARS] for value in values if isinstance(value, str | int | float))
+        return ", ".join(scalars)[:PREVIEW_CHARS]
 
     @property
     def result(self) -> Excerpt | None:

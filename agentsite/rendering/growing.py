@@ -1,7 +1,7 @@
 """Markdown that is still being written, formatted at a cost that is linear in its length.
 
-Blocks that can no longer change are given once. The last block stays open: most text is just added at its
-tip, and it is formatted again only when new text may be markup, and as far as an allowance goes.
+Blocks that can no longer change are emitted once. The last block stays open: most text is just added at its
+tip, and it is formatted again only when new text may be markup, and within a work budget.
 """
 
 import re
@@ -12,10 +12,10 @@ from markdown_it.token import Token
 
 from agentsite.rendering import markdown
 
-FIRST_ALLOWANCE = 2_000  # characters of open block that may be formatted
-ALLOWANCE_PER_CHAR = 12
+INITIAL_BUDGET = 2_000  # characters of open block that may be formatted
+BUDGET_PER_CHAR = 12
 LONG_BLOCK = 4_000  # a longer one is charged fourfold
-UNDECIDED = 12  # after this many characters, it is plain what kind of block a line begins
+LOOKAHEAD = 12  # after this many characters, a line's block type is certain
 
 _MARKUP = re.compile(r"[\n*_`~|\])]")
 _BLOCK_END = re.compile(r"\n\n[^\s\d*+-]")
@@ -34,13 +34,13 @@ class Formatted:
     after_tip: str
 
 
-class Growing:
+class IncrementalMarkdown:
     def __init__(self) -> None:
         self._finished: list[str] = []
         self._open = ""
         self._in_fence = False
         self._stale = True
-        self._allowance = FIRST_ALLOWANCE
+        self._budget = INITIAL_BUDGET
 
     @property
     def is_long(self) -> bool:
@@ -48,12 +48,12 @@ class Growing:
 
     def add(self, text: str) -> bool:
         """Whether to call `format` now. If not, the text belongs at the tip as it is."""
-        recent, is_first = self._open[-UNDECIDED:] + text, not self._open
+        recent, is_first = self._open[-LOOKAHEAD:] + text, not self._open
         self._open += text
-        self._allowance += len(text) * ALLOWANCE_PER_CHAR
+        self._budget += len(text) * BUDGET_PER_CHAR
         may_end = bool((_FENCE_END if self._in_fence else _BLOCK_END).search(recent))
         self._stale |= may_end or (not self._in_fence and bool(_MARKUP.search(recent)))
-        return is_first or (self._stale and self._allowance >= (0 if may_end else self._cost()))
+        return is_first or (self._stale and self._budget >= (0 if may_end else self._cost()))
 
     def format(self) -> Formatted:
         text = self._open.rstrip()
@@ -61,7 +61,7 @@ class Growing:
         tokens = markdown.parse(text)
         first_open, offset = _open_block(tokens or [], text)
         self._open, self._stale = self._open[offset:], False
-        self._allowance -= self._cost()
+        self._budget -= self._cost()
         if tokens is None:
             return Formatted("", '<p class="verbatim">', escape(self._open), "</p>")
         finished = markdown.html_of(tokens[:first_open]) if first_open else ""
@@ -91,7 +91,7 @@ def _open_block(tokens: list[Token], text: str) -> tuple[int, int]:
     for index in range(len(tokens) - 1, 0, -1):
         if (token := tokens[index]).level == 0 and token.map:
             offset = line_starts[token.map[0]]
-            if offset < line_starts[-1] or len(text) - offset >= UNDECIDED:
+            if offset < line_starts[-1] or len(text) - offset >= LOOKAHEAD:
                 return index, offset
     return 0, 0
 

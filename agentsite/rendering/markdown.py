@@ -103,7 +103,7 @@ class _Renderer(RendererHTML):
 
 class _Parser(MarkdownIt):
     def validateLink(self, url: str) -> bool:
-        """No relative address either: a model must not dress up a link into this site."""
+        """No relative address either: a model must not disguise a link into this site."""
         return bool(_LINKS.match(url))
 
 

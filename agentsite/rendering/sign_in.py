@@ -12,17 +12,17 @@ from runtime.jsondata import digest
 
 
 def group(cookie: str) -> str:
-    """It hears when that sign-in is ended by signing out."""
+    """The channel group that is notified when this sign-in's user signs out."""
     return f"sign-in.{digest(cookie)}"
 
 
-def announce_end(request: HttpRequest, **kwargs: Any) -> None:
+def notify_signed_out(request: HttpRequest, **kwargs: Any) -> None:
     if cookie := request.session.session_key:
         broadcast.post(group(cookie), {"type": "signed_out"})
 
 
 def is_valid(cookie: str) -> bool:
-    """It may also have expired, or its user been deactivated or given another password."""
+    """False after a sign-out, expiry, deactivation or password change."""
     request = HttpRequest()
     request.session = import_module(settings.SESSION_ENGINE).SessionStore(cookie)
     return auth.get_user(request).is_authenticated

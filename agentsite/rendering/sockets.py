@@ -13,17 +13,17 @@ from agentsite.ledger import database
 from agentsite.rendering import sign_in
 from agentsite.turns import actions, loop
 from agentsite.turns.live import broadcast
-from agentsite.turns.live.subscription import PAGE, Changed, Dropped, Piece, follow
+from agentsite.turns.live.subscription import PAGE, Changed, Dropped, Piece, subscribe
 from runtime.errors import SessionNotFound
 from runtime.events import Event
 
 logger = logging.getLogger(__name__)
 
 SIGNED_OUT, NOT_FOUND, BAD_CURSOR, TRY_AGAIN = 4401, 4404, 4409, 4503
-TRUST_SECONDS = 10  # nothing is sent on a sign-in that was last checked longer ago
+RECHECK_SECONDS = 10  # access is checked again before a send, if the last check is older
 
 
-class Closing(Exception):
+class CloseSocket(Exception):
     def __init__(self, code: int) -> None:
         self.code = code
 
@@ -47,7 +47,7 @@ class SignedInSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
         """Check access, and then send frames for as long as the socket is open."""
         raise NotImplementedError
 
-    def is_still_welcome(self) -> bool:
+    def is_still_authorized(self) -> bool:
         return sign_in.is_valid(self._cookie)
 
     async def __call__(self, *arguments: object) -> None:
@@ -68,7 +68,7 @@ class SignedInSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
         try:
             await broadcast.listen(group, self._signed_out)
             await self.relay()
-        except Closing as closing:
+        except CloseSocket as closing:
             await self.close(closing.code)
         except (SessionNotFound, actions.NotFound):
             await self.close(NOT_FOUND)
@@ -77,7 +77,7 @@ class SignedInSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
                 logger.exception("The socket %r failed.", self.scope["path"])
             await self.close(TRY_AGAIN)
         finally:
-            broadcast.forget(group, self._signed_out)
+            broadcast.unlisten(group, self._signed_out)
 
     def _signed_out(self, message: broadcast.Message) -> None:
         loop.spawn(self.close(SIGNED_OUT))
@@ -85,9 +85,9 @@ class SignedInSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
     async def send_frame(self, frame: str) -> None:
         if not frame:
             return
-        if time.monotonic() - self._checked_at > TRUST_SECONDS:
-            if not await database.run(self.is_still_welcome):
-                raise Closing(SIGNED_OUT)
+        if time.monotonic() - self._checked_at > RECHECK_SECONDS:
+            if not await database.run(self.is_still_authorized):
+                raise CloseSocket(SIGNED_OUT)
             self._checked_at = time.monotonic()
         await self.send(frame)
 
@@ -113,7 +113,7 @@ class SessionSocket(SignedInSocket):
     async def relay(self) -> None:
         view, after = await database.run(self.open_view)
         events: list[Event] = []  # those of one step go in one frame, or of many if the page is behind
-        async with follow(self.session_id, after) as updates:
+        async with subscribe(self.session_id, after) as updates:
             async for update in updates:
                 if isinstance(update, Event):
                     events.append(update)

@@ -69,12 +69,12 @@ class Entry:
 
     @property
     def is_restored(self) -> bool:
-        """A client gave it when it made the session, so nobody here vouches for its author."""
+        """A client supplied it when creating the session, so its author is unverified."""
         return not self.event.invocation_id
 
     @property
     def text(self) -> str:
-        """A hand-over's or an exit's result is no answer to show. Nor is text that only repeats data."""
+        """The event's answer, without a transfer's result or text that only repeats data."""
         if self._has_data_output or (self.input_fields and self.event.text == input_text(self.event.input)):
             return ""
         return self.event.text if self.event.actions.transfer_to_agent else self.event.answer

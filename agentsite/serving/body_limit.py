@@ -15,7 +15,7 @@ class LimitedRequest(WebRequest):  # type: ignore[misc]
     refused = False
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        # Twisted would parse each form on the event loop, for nobody.
+        # Twisted would parse each form on the event loop, and nothing uses the result.
         super().__init__(*args, **kwargs, parsePOSTFormSubmission=False)
 
     def gotLength(self, length: int | None) -> None:

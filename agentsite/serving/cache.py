@@ -1,4 +1,4 @@
-"""The production size's cache. It holds rate limits, which must neither fail nor lift when Redis does."""
+"""The production size's cache. It holds rate limits, which must still apply while Redis is down."""
 
 import logging
 import time

@@ -20,7 +20,7 @@ MAX_STALL_SECONDS = 1
 
 
 class Probe:
-    """A blocking check, on one thread of its own: a server that hangs holds up nothing else."""
+    """A blocking check, on one thread of its own: a server that hangs blocks nothing else."""
 
     def __init__(self, name: str, check: Callable[[], None]) -> None:
         self.name = name

@@ -31,19 +31,19 @@ def until_stopped() -> Iterator[ExitStack]:
         with suppress(KeyboardInterrupt):
             yield roles
             connections.close_all()
-            _collect_less()
+            _tune_gc()
             loop.wait_for(asyncio.to_thread(_wait_for, lifecycle.stop_requested))
         status = os.EX_OK
     finally:
         loop.wait_for(asyncio.to_thread(roles.close))  # the turns need their loop to hand over
         # Python would wait for every executor's threads, and one may be in a tool that never returns.
-        leaving = threading.Timer(EXIT_SECONDS, os._exit, [status])
-        leaving.daemon = True
-        leaving.start()
+        forced_exit = threading.Timer(EXIT_SECONDS, os._exit, [status])
+        forced_exit.daemon = True
+        forced_exit.start()
 
 
 def start_thread(name: str, run: Callable[[], object], ready: threading.Event) -> threading.Thread:
-    """Start a thread that the process cannot do without, and wait until it sets `ready`."""
+    """Start a thread whose death ends the process, and wait until it sets `ready`."""
     thread = threading.Thread(target=run, name=name, daemon=True)
     thread.start()
     _threads.append(thread)
@@ -51,11 +51,11 @@ def start_thread(name: str, run: Callable[[], object], ready: threading.Event) -
     return thread
 
 
-def _collect_less() -> None:
+def _tune_gc() -> None:
     """A full collection stops every turn while it walks all that was imported, which is never garbage."""
     gc.collect()
     gc.freeze()
-    gc.set_threshold(10_000, 10, 1)  # by default, the cycles of 7,000 finished turns would await a full one
+    gc.set_threshold(10_000, 10, 1)  # the defaults let 7,000 finished turns' cycles pile up
 
 
 def _wait_for(event: threading.Event) -> None:

@@ -61,7 +61,7 @@ def _postgresql_lock() -> Iterator[None]:
         raise CommandError(f"Cannot reach the database (DATABASE_URL): {reason}") from None
     with holder, connection.cursor() as cursor:
         holder.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
-        # A migration may think for longer, between statements, than a turn is allowed to.
+        # A migration may be idle for longer, between statements, than a turn is allowed to.
         cursor.execute("SET idle_in_transaction_session_timeout = 0")
         yield
         cursor.execute("RESET idle_in_transaction_session_timeout")

@@ -1,4 +1,4 @@
-"""Serves static files from where they lie, ahead of Django's middleware, with no collectstatic step."""
+"""Serves static files from their source folders, ahead of Django's middleware, with no collectstatic step."""
 
 from typing import Any
 
@@ -13,6 +13,6 @@ def with_static_files(application: Any) -> ServeStaticASGI:
     folders = dict.fromkeys(
         storage.location for finder in finders.get_finders() for _, storage in finder.list([])
     )
-    for folder in reversed(folders):  # the last one added wins, and Django's first must
+    for folder in reversed(folders):  # the last one added wins, and in Django the first does
         server.add_files(folder, prefix=settings.STATIC_URL)
     return server

@@ -47,7 +47,7 @@ def serving(listener: socket.socket) -> Iterator[str]:
         ready_callable=adopt_listener,
         request_buffer_size=64 * 1024,
     )
-    server.endpoints.clear()  # daphne insists on one, but would serve it without the body limit
+    server.endpoints.clear()  # daphne requires one, but would serve it without the body limit
     lifecycle.web_starting.send(None, loop=daphne.twisted_loop)
     thread = start_thread("web server", server.run, running)
     try:

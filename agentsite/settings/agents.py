@@ -1,4 +1,4 @@
-"""Where agents and the default model come from, and how turns are held."""
+"""Where agents and the default model come from, and the length of a lease."""
 
 from . import env
 

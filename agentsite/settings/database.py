@@ -43,7 +43,7 @@ def _postgresql() -> dict[str, Any]:
             "min_size": 2,
             "max_size": AGENTSITE_DATABASE_CONNECTIONS,
             "timeout": 10,
-            "reconnect_timeout": 10,  # then it starts afresh, or its pauses would grow with the outage
+            "reconnect_timeout": 10,  # resets the backoff, which would grow with the outage
         },
     }
     database["ENGINE"] = "agentsite.ledger.postgresql"

@@ -15,7 +15,7 @@ _URL, _KEY = "OPENAI_BASE_URL", "OPENAI_API_KEY"
 
 
 def load(file: Path) -> None:
-    """The environment wins, except that a key in the file stays with the address beside it."""
+    """The environment wins, except that the file's API key is used only with the file's base URL."""
     values = _read(file)
     if values.get(_URL) and values.get(_KEY):
         if _URL not in os.environ:

@@ -58,7 +58,7 @@ else:
             "BACKEND": "agentsite.turns.live.redis_layer.BatchingLayer",
             "CONFIG": {
                 "url": REDIS_ADDRESS,
-                # Pub/sub ignores the database number. Nothing stored will do: a restored copy has it too.
+                # Pub/sub ignores the database number. A stored id would be shared by a restored copy.
                 "prefix": f"agentsite/{_number}{urlsplit(DATABASE_URL).path}/",
                 "socket_connect_timeout": 1,
                 **REDIS_TLS,

@@ -1,4 +1,4 @@
-"""What one process takes on."""
+"""Limits for one process."""
 
 from . import env
 

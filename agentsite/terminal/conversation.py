@@ -1,11 +1,11 @@
-"""Takes turns between the person at the keyboard and the agent. They decide everything that a turn asks."""
+"""A chat loop in the terminal. The person at the keyboard answers all of a turn's interrupts."""
 
 import asyncio
 import json
 from contextlib import suppress
 from typing import Any
 
-from agentsite.terminal.screen import Screen, harmless
+from agentsite.terminal.screen import Screen, escape_controls
 from runtime import AgentError, Decision, Interrupt, Runner
 from runtime.jsondata import to_json
 from runtime.runner import EventStream
@@ -17,9 +17,9 @@ class Conversation:
     def __init__(self, runner: Runner, screen: Screen, loop: asyncio.Runner) -> None:
         self._runner = runner
         self._screen = screen
-        self._loop = loop  # it runs only during a turn, so Ctrl-C reaches whichever side is speaking
+        self._loop = loop  # it runs only during a turn, so Ctrl-C stops the turn, or else the prompt
 
-    def hold(self) -> None:
+    def run(self) -> None:
         """Until the input ends, or Ctrl-C at the prompt."""
         with suppress(EOFError, KeyboardInterrupt):
             while True:
@@ -54,7 +54,7 @@ class Conversation:
 
 
 def _ask(interrupt: Interrupt) -> Any:
-    call = harmless(f"{interrupt.tool} {to_json(interrupt.args)}")
+    call = escape_controls(f"{interrupt.tool} {to_json(interrupt.args)}")
     match interrupt.kind:
         case "approval":
             return _decision(input(f"Run {call}? [y, n REASON, or other arguments as JSON] ").strip())
@@ -63,7 +63,7 @@ def _ask(interrupt: Interrupt) -> Any:
         case "result":
             return input(f"The result of {call}: ")
     question = interrupt.payload if isinstance(interrupt.payload, str) else to_json(interrupt.payload)
-    return input(harmless(f"{interrupt.agent} asks: {question} "))
+    return input(escape_controls(f"{interrupt.agent} asks: {question} "))
 
 
 def _decision(typed: str) -> Decision:

@@ -9,11 +9,11 @@ from runtime.jsondata import to_json
 SHOWN_CHARS = 500  # of a result
 
 # Control characters and direction overrides: with them, a model could redraw what is up for approval.
-_STEERING = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def harmless(text: str) -> str:
-    return _STEERING.sub(lambda found: ascii(found[0])[1:-1], text)
+def escape_controls(text: str) -> str:
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 class Screen:
@@ -62,5 +62,5 @@ class Screen:
         self._write(text)
 
     def _write(self, text: str) -> None:
-        self._out.write(harmless(text))
+        self._out.write(escape_controls(text))
         self._out.flush()

@@ -5,13 +5,12 @@ from typing import Any
 
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q
 from django.dispatch import receiver
 
 from agentsite.accounts.deactivation import access_ended
 from agentsite.ledger import inbox, locking
 from agentsite.ledger import models as rows
-from agentsite.ledger.models.sessions import UNDER_WAY
+from agentsite.ledger.sessions import has_work
 from agentsite.turns import waking
 from agentsite.turns.models import Rerun
 from runtime.cancel import Cancel
@@ -32,8 +31,7 @@ def _stop_work(user: User, **kwargs: Any) -> None:
 def _stop_turns(user_id: int) -> None:
     sessions = rows.Session.objects.filter(user=user_id).order_by("pk")
     list(locking.for_update(sessions).values_list("pk"))  # idle ones too, to wait for a send in progress
-    has_work = Q(turn_status__in=UNDER_WAY) | Exists(rows.InboxItem.objects.filter(session=OuterRef("pk")))
-    for session_id in sessions.filter(has_work).values_list("pk", flat=True):
+    for session_id in sessions.filter(has_work()).values_list("pk", flat=True):
         _stop_session(locking.locked(session_id))
 
 

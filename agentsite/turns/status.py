@@ -1,4 +1,4 @@
-"""Where a session stands, as people and clients are told."""
+"""A session's status, as pages and API clients show it."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -20,7 +20,7 @@ class Status:
     session: rows.Session
     items: list[Item]
     hold: Hold | None
-    overdue: bool = False  # an approval has expired, and the hold keeps the turn from going on
+    overdue: bool = False  # an approval has expired, and the hold blocks the turn from resuming
 
     @property
     def queued(self) -> list[Incoming]:
@@ -40,12 +40,12 @@ class Status:
         return self.session.turn_status == "failed" and self.turn_id is None
 
     def failed_operations(self) -> list[str]:
-        """The names of the tools whose failure ended a workflow's turn. Retry goes on from those calls."""
+        """The names of the tools whose failure ended a workflow's turn. Retry resumes at those calls."""
         frames = steps.checkpoint_of(self.session).frames.values() if self.can_retry else ()
         return sorted({frame.failed.name for frame in frames if frame.failed})
 
     def output(self) -> Any:
-        """Of the latest turn, if that has finished with one and no other is about to start."""
+        """The latest turn's output, if it has finished with one and no other is about to start."""
         if self.turn_id or self.session.turn_status != "finished":
             return None
         latest = self.session.events.filter(seq__lte=self.session.last_seq).exclude(author=USER)
@@ -60,7 +60,7 @@ class Status:
     def state(self) -> State:
         status = self.session.turn_status
         due = self.session.wake_at is not None and self.session.wake_at <= self.session.now
-        if status == "running" and (due or not self.hold):  # else it was held before anyone took it over
+        if status == "running" and (due or not self.hold):  # else a hold came before its takeover
             return "running"
         if self.stopping:
             return "queued"

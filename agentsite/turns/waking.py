@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from functools import partial
 
 from django.db import transaction
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import F, QuerySet
 from django.db.models.functions import Coalesce, Least, Now
 
 from agentsite.ledger import models as rows
-from agentsite.ledger.models.sessions import UNDER_WAY
+from agentsite.ledger.sessions import has_work
 from agentsite.turns.live import broadcast
 from agentsite.turns.tasks import run_session
 
@@ -45,8 +45,7 @@ def changing_holds(sessions: QuerySet[rows.Session]) -> Iterator[None]:
 
 @transaction.atomic
 def _wake_all(sessions: QuerySet[rows.Session]) -> None:
-    has_work = Q(turn_status__in=UNDER_WAY) | Q(Exists(rows.InboxItem.objects.filter(session=OuterRef("pk"))))
-    in_order = sessions.filter(has_work).order_by("pk").select_for_update(of=["self"], no_key=True)
+    in_order = sessions.filter(has_work()).order_by("pk").select_for_update(of=["self"], no_key=True)
     rows.Session.objects.filter(pk__in=in_order.values("pk")).update(
         version=F("version") + 1,
         inbox_version=F("inbox_version") + 1,

@@ -18,7 +18,7 @@ class CheckpointStore(ABC):
 def check_revision(checkpoint: Checkpoint, stored_revision: int) -> None:
     """`stored_revision` is 0 when nothing is stored under the checkpoint's id."""
     if checkpoint.revision != stored_revision + 1:
-        raise CheckpointConflict(f"Another run has moved checkpoint {checkpoint.id!r} on.")
+        raise CheckpointConflict(f"Another run has changed checkpoint {checkpoint.id!r}.")
 
 
 class InMemoryCheckpointStore(CheckpointStore):

@@ -1,5 +1,5 @@
-// Turns the server's word that something has changed into the event that live parts of the page wait for.
-// They also refresh slowly by themselves, as their ages grow.
+// Turns the server's change notifications into the event that refreshes the live parts of the page.
+// Those parts also poll slowly, to update the ages that they show.
 
 const SIGNED_OUT = 4401;
 const RETRY_MS = 2000;

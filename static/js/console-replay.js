@@ -1,4 +1,4 @@
-// Moves the replay's slider. htmx fetches the frame for wherever it stands.
+// Moves the replay's slider. htmx fetches the frame for its position.
 
 const FRAME_MS = 700;
 

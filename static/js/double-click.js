@@ -1,4 +1,4 @@
-// A double click acts once. By its second half, Send may have become Stop, or another page may have loaded with
+// A double click acts once. By its second click, Send may have become Stop, or another page may have loaded with
 // an Approve in the same place. So after any click, the buttons that post ignore the pointer for a moment.
 // This script is not deferred: the pause must carry over to the next page before that is painted.
 
@@ -35,7 +35,7 @@
     { capture: true },
   );
 
-  // What takes a decided request's place keeps its height, so that the next one does not move under the pointer.
+  // A decided request's replacement keeps its height, so that the next one does not move under the pointer.
   let keptHeight;
   document.addEventListener("htmx:beforeSwap", ({ target }) => {
     keptHeight = target.matches("[data-keeps-height]") ? target.getBoundingClientRect().height : 0;

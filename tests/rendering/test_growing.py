@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentsite.rendering import markdown
-from agentsite.rendering.growing import Growing
+from agentsite.rendering.growing import IncrementalMarkdown
 
 LINES = [
     "",
@@ -24,7 +24,7 @@ LINES += ["```", "    code", "| a | b |", "|--|--|", "[link](https://example.com
 
 def stream(text, size):
     """The finished blocks that a page is sent, and how many characters it is sent in all."""
-    growing, finished, sent = Growing(), "", 0
+    growing, finished, sent = IncrementalMarkdown(), "", 0
     for start in range(0, len(text), size):
         piece = text[start : start + size]
         if growing.add(piece):

@@ -11,9 +11,9 @@ from tests.support.waiting import wait_until
 def broken_app(monkeypatch):
     with monkeypatch.context() as broken:
         broken.delitem(from_code.files().apps, "bank")
-        changes.raise_revisions()
+        changes.bump_revisions()
         yield
-    changes.raise_revisions()
+    changes.bump_revisions()
 
 
 def killed_in_a_write(bank, user, monkeypatch, tool="slow_write", app="bank", *, tool_ends=True):

@@ -116,7 +116,7 @@ def test_a_turn_of_a_broken_app_fails_readably_and_can_be_retried_once_it_is_fix
     session = bank.session(owner)
     with monkeypatch.context() as broken:
         broken.delitem(from_code.files().apps, "bank")
-        changes.raise_revisions()
+        changes.bump_revisions()
         bank.say(session, "hello")
     assert "App 'bank' cannot load" in bank.events(session)[-1].error.message
     actions.retry(owner, session.pk)

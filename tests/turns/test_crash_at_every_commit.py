@@ -10,7 +10,7 @@ from agentsite.ledger import database
 from agentsite.ledger import models as rows
 from agentsite.turns import actions
 from agentsite.turns.worker import commits, leases
-from agentsite.turns.worker.inbox import Reading
+from agentsite.turns.worker.inbox import StoredSnapshot
 from agentsite.turns.worker.log_cache import CachedLog
 from agentsite.turns.worker.store import Contents, LeasedSessionStore
 from runtime import Runner, TurnLoop
@@ -55,7 +55,7 @@ class DatabaseHost:
     def _take_over(self):
         rows.Session.objects.filter(pk=self.session.pk).update(lease_until=None)
         lease, row = leases.claim(self.session.pk, "test", lambda: True)
-        return lease, Reading.of(row), (log := CachedLog()), Contents.of(row, log)
+        return lease, StoredSnapshot.of(row), (log := CachedLog()), Contents.of(row, log)
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ def list_approvals(request: Request, page: Query[inputs.Page]) -> list[outputs.A
 
 @router.post("/approvals/{approval_id}", response=outputs.Approval)
 def decide(request: Request, approval_id: str, body: inputs.Verdict) -> outputs.Approval:
-    """The first decision stands. A later one gets 409, and is told whose it was."""
+    """The first decision wins. A later one gets 409, with the name of who decided."""
     approval = actions.decide(
         request.auth,
         approval_id,

@@ -18,13 +18,13 @@ router = Router(tags=["Running"])
 
 @router.post("/run_sse", openapi_extra=STREAM_OF_EVENTS)
 def run_sse(request: Request, body: inputs.Run) -> Deferred:
-    """Run a turn, and stream its events until it ends or waits. Leaving does not stop it."""
+    """Run a turn, and stream its events until it ends or waits. Disconnecting does not stop it."""
     return _start(request, body, partial(_streamed, streaming=body.streaming))
 
 
 @router.post("/run", response=list[outputs.Event])
 def run(request: Request, body: inputs.Run) -> Deferred:
-    """Run a turn, and reply with its events once it ends or waits. Leaving does not stop it."""
+    """Run a turn, and reply with its events once it ends or waits. Disconnecting does not stop it."""
     return _start(request, body, _gathered)
 
 

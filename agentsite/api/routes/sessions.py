@@ -27,17 +27,19 @@ def list_sessions(request: Request, at: Path[UserPath]) -> list[outputs.Session]
     own = actions.own_sessions(request.auth).filter(app__name=clean_text(at.app_name))
     sessions = list(own.order_by("updated_at"))
     shared = state.shared_state(sessions[0].app_id, request.auth.pk) if sessions else {}
-    return [_outline(session, shared) for session in sessions]
+    return [_without_events(session, shared) for session in sessions]
 
 
 @router.post(SESSIONS, response=outputs.Session)
 def create_session(
     request: Request, at: Path[UserPath], body: Body[inputs.NewSession | None] = None
 ) -> outputs.Session:
-    """`events` restores a conversation. It takes text only, so that no call or approval can be made up."""
+    """`events` restores a conversation. It takes text only, so that no call or approval can be forged."""
     body = body or _BLANK
-    said = [_said(index, event) for index, event in enumerate(body.events or ())]
-    return _whole(actions.restore(request.auth, at.app_name, body.session_id, state=body.state, said=said))
+    said = [_author_and_text(index, event) for index, event in enumerate(body.events or ())]
+    return _with_events(
+        actions.restore(request.auth, at.app_name, body.session_id, state=body.state, said=said)
+    )
 
 
 @router.post(SESSION, response=outputs.Session)
@@ -45,18 +47,18 @@ def create_session_with_id(
     request: Request, at: Path[SessionPath], body: Body[dict[str, Any] | None] = None
 ) -> outputs.Session:
     """The body is the session's first state."""
-    return _whole(actions.create_session(request.auth, at.app_name, at.session_id, state=body))
+    return _with_events(actions.create_session(request.auth, at.app_name, at.session_id, state=body))
 
 
 @router.get(SESSION, response=outputs.Session)
 def get_session(request: Request, at: Path[SessionPath], events: Query[inputs.EventRange]) -> outputs.Session:
-    return _whole(actions.own_session(request.auth, at.key), events.after, events.limit)
+    return _with_events(actions.own_session(request.auth, at.key), events.after, events.limit)
 
 
 @router.patch(SESSION, response=outputs.Session)
 def patch_state(request: Request, at: Path[SessionPath], body: inputs.StatePatch) -> outputs.Session:
     """Change the state without running the agent. A running turn sees it from its next step on."""
-    return _whole(actions.patch_state(request.auth, at.key, body.state_delta))
+    return _with_events(actions.patch_state(request.auth, at.key, body.state_delta))
 
 
 @router.delete(SESSION)
@@ -81,7 +83,7 @@ def add_to_memory(request: Request, at: Path[UserPath], body: inputs.SessionToRe
     return Deferred(stored)
 
 
-def _said(index: int, event: inputs.EventInput) -> tuple[str, str]:
+def _author_and_text(index: int, event: inputs.EventInput) -> tuple[str, str]:
     parts = event.content.parts if event.content else []
     acts = event.long_running_tool_ids or any((event.actions or {}).values())
     if acts or any(part.text is None for part in parts):
@@ -91,7 +93,7 @@ def _said(index: int, event: inputs.EventInput) -> tuple[str, str]:
     return event.author, "".join(part.text or "" for part in parts if not part.thought)
 
 
-def _outline(session: rows.Session, shared_state: dict[str, Any]) -> outputs.Session:
+def _without_events(session: rows.Session, shared_state: dict[str, Any]) -> outputs.Session:
     return {
         "id": session.public_id,
         "appName": session.app.name,
@@ -102,8 +104,8 @@ def _outline(session: rows.Session, shared_state: dict[str, Any]) -> outputs.Ses
     }
 
 
-def _whole(session: rows.Session, after: int = 0, limit: int | None = None) -> outputs.Session:
-    shown = _outline(session, state.shared_state(session.app_id, session.user_id))
+def _with_events(session: rows.Session, after: int = 0, limit: int | None = None) -> outputs.Session:
+    shown = _without_events(session, state.shared_state(session.app_id, session.user_id))
     through = min(after + limit, session.last_seq) if limit else session.last_seq
     events = log.read(session.pk, after=after, through=through)
     notes = notes_on(session.pk, events) if events else NO_NOTES

@@ -18,7 +18,7 @@ from agentsite.api.starting import text_and_uploads
 from agentsite.api.uploads import on_upload_thread
 from agentsite.ledger import database
 from agentsite.turns import actions
-from agentsite.turns.live.subscription import QUIET_SECONDS, Dropped, Piece, Quiet, follow
+from agentsite.turns.live.subscription import QUIET_SECONDS, Dropped, Piece, Quiet, subscribe
 from agentsite.turns.status import status_of
 from runtime.errors import SessionNotFound
 from runtime.events import Event
@@ -77,7 +77,7 @@ def resume(request: Request, at: Path[SessionPath]) -> outputs.Status:
 
 @router.post(f"{SESSION}/retry", response={202: outputs.Status})
 def retry(request: Request, at: Path[SessionPath]) -> outputs.Status:
-    """Take up the failed turn from its last step. No finished tool runs again."""
+    """Resume the failed turn from its last step. No finished tool runs again."""
     actions.retry(request.auth, at.key)
     return get_status(request, at)
 
@@ -107,7 +107,7 @@ def stream_events(
 async def _frames(session_id: int, after: int, notes: Notes, token: str) -> AsyncGenerator[bytes, None]:
     partials, checked_at = adk_events.Partials(), time.monotonic()
     with suppress(SessionNotFound):
-        async with follow(session_id, after) as updates:
+        async with subscribe(session_id, after) as updates:
             async for update in updates:
                 if time.monotonic() - checked_at > QUIET_SECONDS:
                     if await _revoked(token):

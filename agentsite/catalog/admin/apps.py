@@ -134,7 +134,7 @@ class AppAdmin(CatalogAdmin[App]):
         return [] if obj and obj.is_code else [ToolInline]
 
     def has_delete_permission(self, request: HttpRequest, obj: App | None = None) -> bool:
-        """An app whose code is there would come back at the next start, open to everyone."""
+        """An app that still exists in code would be recreated at the next start, open to everyone."""
         return super().has_delete_permission(request, obj) and not (obj and obj.is_code and _has_code(obj))
 
     def save_model(self, request: HttpRequest, obj: App, form: Any, change: bool) -> None:

@@ -15,7 +15,7 @@ Row = TypeVar("Row", bound=Model)
 
 
 class CatalogAdmin(AdministratorsOnly, admin.ModelAdmin[Row]):
-    """Any change here may break an app or mend one."""
+    """Any change here may break an app or fix one."""
 
     class Media:
         css = {"all": ["css/catalog.css"]}
@@ -34,7 +34,7 @@ class CatalogAdmin(AdministratorsOnly, admin.ModelAdmin[Row]):
 
 
 class ConnectionAdmin(CatalogAdmin[Row]):
-    """For what lies at an address. Its form has a button that saves, then tries the connection."""
+    """For a provider or an MCP server. Its form has a button that saves, then tries the connection."""
 
     change_form_template = "admin/catalog/connection_form.html"
     try_label: Any
@@ -59,7 +59,7 @@ class ConnectionAdmin(CatalogAdmin[Row]):
             request.POST = request.POST.copy()  # type: ignore[assignment]
             request.POST["_continue"] = ""  # type: ignore[misc]
         response = super().changeform_view(request, object_id, form_url, {"try_label": self.try_label})
-        # Only now that the transaction has ended: on SQLite it keeps every other writer waiting.
+        # Only after the transaction, which on SQLite blocks every other writer.
         if "_try" in request.POST and (saved := vars(request).get("_saved")):
             self.try_connection(request, saved)
         return response

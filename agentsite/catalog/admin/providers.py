@@ -115,7 +115,7 @@ class ProviderAdmin(ConnectionAdmin[Provider]):
 
 
 async def _try_all(provider: Provider, rows: list[LanguageModel]) -> list[tuple[str, int]]:
-    """Without their fallbacks, which would hide a fault."""
+    """Tests each model without its fallback, which would hide a fault."""
     options: dict[str, Any] = {
         "base_url": provider.base_url,
         "api_key": provider.open_key(),

@@ -1,4 +1,4 @@
-"""A form with an address, and a secret that goes to it and is never shown again."""
+"""A form with an address, and a write-only secret that is sent to that address."""
 
 from typing import Any, ClassVar
 

@@ -49,7 +49,7 @@ class McpServerForm(SecretForm[McpServer]):
 
     def clean(self) -> None:
         super().clean()
-        if self.address_changed:  # the trust was in another server
+        if self.address_changed:  # the trusted tools belonged to the old server
             self.cleaned_data["trusted_tools"] = self.instance.trusted_tools = self.instance.listed_tools = []
 
 

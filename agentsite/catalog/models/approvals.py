@@ -15,7 +15,7 @@ class Approver(models.TextChoices):
 
 
 class ApprovalRule(models.Model):
-    """Who must approve a call. A blank `approver` asks for nobody."""
+    """Who must approve a call. A blank `approver` means no approval."""
 
     approver = models.CharField(_("approved by"), max_length=10, choices=Approver, blank=True)
     approver_group = models.ForeignKey(

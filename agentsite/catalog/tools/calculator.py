@@ -1,4 +1,4 @@
-"""Arithmetic in decimals, so 0.1 + 0.2 is 0.3. Their context bounds every number's size, and so the work."""
+"""Arithmetic in decimals, so 0.1 + 0.2 is 0.3. The context limits each number's size, and so CPU time."""
 
 import ast
 import decimal

@@ -62,6 +62,6 @@ def _fenced(text: str) -> str:
 
 
 def _closed(text: str) -> str:
-    """A reply that was stopped inside a code block would make code of all that follows."""
+    """Close a code fence that a stopped reply left open, or all that follows would render as code."""
     last = _parser.parse(f"{text}\n\nmore")[-1]
     return f"{text}\n{last.markup}" if last.type == "fence" else text

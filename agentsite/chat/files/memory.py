@@ -40,13 +40,13 @@ def memory(request: HttpRequest) -> HttpResponse:
     everything = list(actions.remembered(cast(User, request.user)))
     if not everything:
         return layout.page(request, "chat/files/memory.html")
-    kept = next((each for each in everything if each.app.name == request.GET.get("app")), everything[0])
+    shown = next((each for each in everything if each.app.name == request.GET.get("app")), everything[0])
     context = {
         "apps": [each.app for each in everything],
-        "app": kept.app,
-        "memories": Paginator(kept.memories, MEMORIES_PER_PAGE).get_page(request.GET.get("page")),
-        "state": [(row.pk, row.key.removeprefix("user:"), as_text(row.value)) for row in kept.state],
-        "files": by_name(kept.files),
+        "app": shown.app,
+        "memories": Paginator(shown.memories, MEMORIES_PER_PAGE).get_page(request.GET.get("page")),
+        "state": [(row.pk, row.key.removeprefix("user:"), as_text(row.value)) for row in shown.state],
+        "files": by_name(shown.files),
     }
     return layout.page(request, "chat/files/memory.html", **context)
 

@@ -1,1 +1,1 @@
-"""Keeps an open page in step with its session, over a websocket. `consumer` describes the wire format."""
+"""Updates a session's open page over a websocket. `consumer` describes the wire format."""

@@ -9,9 +9,9 @@ The client sends nothing. N is the number of the last event that it shows. Each 
     innerHTML:#open-ID       its last Markdown block again, formatted, with `#tip-ID` at the end
     beforebegin:#open-ID     its finished blocks, each sent once
     delete:#open-ID          the reply is complete
-    delete:#event-ID         the reply is void
+    delete:#event-ID         the reply is discarded
     innerHTML:#standing      the queue and what waits, in an element whose `data-state` is the session's state
-    innerHTML:#cursor        the N for the next connection, which must first forget incomplete replies
+    innerHTML:#cursor        the N for the next connection, which must first remove incomplete replies
 
 A frame with `#standing` comes at once, and `data-state="idle"` only after the turn's last event. Other swaps
 fill `#title`, `#todos`, parts of tool cards and the count of folded steps.
@@ -26,7 +26,7 @@ log's end, and 4503 to ask for another try.
 from contextlib import suppress
 
 from agentsite.chat.live.page_updater import PageUpdater
-from agentsite.rendering.sockets import BAD_CURSOR, Closing, SessionSocket
+from agentsite.rendering.sockets import BAD_CURSOR, CloseSocket, SessionSocket
 from agentsite.turns import actions
 
 
@@ -37,5 +37,5 @@ class SessionConsumer(SessionSocket):
         with suppress(ValueError):
             after = int(self.query.get("after", "0"))
         if not 0 <= after <= session.last_seq:
-            raise Closing(BAD_CURSOR)
+            raise CloseSocket(BAD_CURSOR)
         return PageUpdater(session, after, self.language), after

@@ -6,7 +6,7 @@ from html import escape
 from django.template.loader import render_to_string
 
 from agentsite.rendering import swaps
-from agentsite.rendering.growing import Growing
+from agentsite.rendering.growing import IncrementalMarkdown
 from agentsite.rendering.transcript import Entry
 from agentsite.turns.live.subscription import Piece
 
@@ -15,7 +15,7 @@ class Draft:
     def __init__(self, reply_id: str, reasoning_label: str) -> None:
         self._id = reply_id
         self._reasoning_label = reasoning_label
-        self._text = Growing()
+        self._text = IncrementalMarkdown()
         self._thought: list[str] = []
 
     def begin(self, piece: Piece, *, continues: bool) -> str:
@@ -42,7 +42,7 @@ class Draft:
         )
 
     def finish(self, entry: Entry) -> str | None:
-        """None if the stored reply does not go on from what was shown, as when a hook rewrote it."""
+        """None if the stored reply does not extend what was shown, as when a hook rewrote it."""
         event, thought = entry.event, "".join(self._thought)
         rest = self._text.rest_of(entry.html)
         if rest is None or not event.thought.startswith(thought) or event.actions.summarizes_through:

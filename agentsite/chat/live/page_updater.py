@@ -40,7 +40,7 @@ class PageUpdater:
         with translation.override(language):
             self._reasoning_label = translation.gettext("Reasoning")
         if after < session.last_seq or session.turn_status != "finished":
-            self._recall(history.page(session.pk, after))
+            self._restore(history.page(session.pk, after))
 
     async def add(self, piece: Piece) -> str:
         if draft := self._drafts.get(piece.id):
@@ -57,7 +57,7 @@ class PageUpdater:
         return swaps.remove(f"event-{reply_id}") if self._drafts.pop(reply_id, None) else ""
 
     def advance(self, events: list[Event]) -> str:
-        """Show these events, and where the session stands now."""
+        """Show these events, and the session's current status."""
         self._cursor = events[-1].seq if events else self._cursor
         called = [call.id for event in events for call in event.function_calls]
         calls = history.calls_by_id(self._session_id, [*self._open_cards.call_ids, *called])
@@ -68,8 +68,8 @@ class PageUpdater:
             frame.append(swaps.fill("cursor", str(self._cursor)))
         return "".join(frame)
 
-    def _recall(self, shown: history.Page) -> None:
-        """The page already shows the start of this turn. Its open cards may be stale."""
+    def _restore(self, shown: history.Page) -> None:
+        """Rebuild the state of a turn that the page shows in part. Its open cards may be stale."""
         self._turn = next((turn for turn in reversed(shown.turns) if turn.id), self._turn)
         for entry in self._turn.entries:
             self._speaker = transcript.speaker_of(entry.event)
@@ -105,7 +105,7 @@ class PageUpdater:
     def _changed_regions(self) -> Iterator[str]:
         status = status_of(self._session_id)
         if status.state == "idle" and status.session.last_seq > self._cursor:
-            return  # the turn's end is on its way, and must be shown first
+            return  # the turn's last events must be shown first
         for element_id, html in standing.regions(status, self._reviews).items():
             if self._regions.get(element_id) != hash(html):
                 self._regions[element_id] = hash(html)

@@ -20,7 +20,7 @@ LISTED_EFFECTS = 50
 
 
 class _Unconfirmed(Exception):
-    """Going back would hide calls with effects that the user has not been shown."""
+    """The fork would hide calls with effects that the user has not been shown."""
 
 
 @view("GET", "POST")
@@ -62,7 +62,7 @@ def _resend_in_fork(request: Request, pk: int, before: list[Event], message: Eve
 
 
 def _digest(effects: list[ToolCall]) -> str:
-    """Stands for calls that are too many to name one by one."""
+    """Identifies a set of calls that is too large to list."""
     return digest(" ".join(call.id for call in effects))
 
 

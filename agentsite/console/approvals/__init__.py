@@ -1,1 +1,1 @@
-"""What waits for a person: the inbox, its notices and its audit."""
+"""Approval requests: the inbox, its notices and its audit."""

@@ -18,7 +18,7 @@ from agentsite.rendering.cards import readable
 from agentsite.rendering.confirmations import decision_label
 from runtime.jsondata import to_json
 
-GLIMPSE_CHARS = 60
+PREVIEW_CHARS = 60
 
 
 @admin.register(Approval)
@@ -70,7 +70,7 @@ class AuditAdmin(StaffMayRead, admin.ModelAdmin[Approval]):
     def arguments(self, approval: Approval) -> str:
         if not approval.final_args:
             return ""
-        return Truncator(readable(to_json(approval.final_args)[: GLIMPSE_CHARS + 1])).chars(GLIMPSE_CHARS)
+        return Truncator(readable(to_json(approval.final_args)[: PREVIEW_CHARS + 1])).chars(PREVIEW_CHARS)
 
     @admin.display(description=_("status"), ordering="status")
     def decision(self, approval: Approval) -> str:

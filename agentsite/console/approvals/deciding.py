@@ -57,7 +57,7 @@ def _edited(form: ArgumentsForm) -> dict[str, Any]:
 
 @require_POST
 def decide_several(request: HttpRequest) -> HttpResponse:
-    """Each stands alone: one that is refused does not hold back the rest."""
+    """Each is decided separately, so a refused one does not block the rest."""
     ids = list(dict.fromkeys(request.POST.getlist("chosen")))
     if request.POST.get("decision") not in ("approve", "deny"):
         messages.error(request, _("Several requests at once can only be approved or denied."))

@@ -13,7 +13,7 @@ MAX_ROWS = 12
 
 
 class Argument(forms.CharField):
-    """Text is edited as it is, and anything else as JSON. The tool's own schema has the last word."""
+    """Text is edited as it is, and anything else as JSON. The tool's own schema validates it later."""
 
     def __init__(self, name: str, asked: Any) -> None:
         self.name, self.asked = name, asked

@@ -1,4 +1,4 @@
-"""Tells others of new requests, by email and webhook. No turn waits for a notice."""
+"""Notifies deciders of new requests, by email and webhook. No turn waits for a notice."""
 
 import asyncio
 import hashlib
@@ -91,15 +91,15 @@ def _compose(notice: Notice) -> EmailMessage | None:
 
 
 def _message_id(notice: Notice) -> str:
-    """The same at every attempt, so that a mailbox can drop a repeat."""
+    """The same at every attempt, so that a mailbox can drop a duplicate."""
     digest = hashlib.sha256(f"{notice.approval_id} {notice.address}".encode()).hexdigest()[:32]
     domain = parseaddr(settings.DEFAULT_FROM_EMAIL)[1].rpartition("@")[2]
     return f"<{digest}@{domain.encode('idna').decode()}>"
 
 
 def _addresses(approval: Approval) -> list[str]:
-    """Of those who may decide it in the console."""
-    if group := approval.deciders.partition("group:")[2]:
+    """The email addresses of those who may decide it in the console."""
+    if group := approval.group:
         deciders = roles.users_with(roles.Role.STAFF).filter(groups__name=group)
     else:
         deciders = roles.users_with(roles.Role.OPERATORS)

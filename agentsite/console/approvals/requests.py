@@ -22,7 +22,7 @@ MESSAGE_CHARS = 300
 
 
 def waiting() -> ApprovalQuerySet:
-    """What is asked of the chatting user is answered in the chat, so it is left out."""
+    """Excludes requests to the chatting user, which are answered in the chat."""
     return rows.Approval.objects.waiting().exclude(deciders="user")
 
 
@@ -71,7 +71,7 @@ class Request:
         approval = self.approval
         if approval.deciders == "user":
             return _("The user decides this in the chat.")
-        if group := approval.deciders.partition("group:")[2]:
+        if group := approval.group:
             who = _("A member of the group %(group)s decides this.") % {"group": group}
         else:
             who = _("An operator decides this.")

@@ -32,7 +32,7 @@ COLUMNS = {
 
 
 async def lines(approvals: QuerySet[Approval]) -> AsyncIterator[str]:
-    yield "\ufeff" + _line(COLUMNS)  # without the mark, Excel does not read UTF-8
+    yield "\ufeff" + _line(COLUMNS)  # without a BOM, Excel does not read UTF-8
     async for approval in approvals.aiterator(chunk_size=500):
         yield _line(getattr(approval, field) for field in COLUMNS.values())
 
@@ -49,6 +49,6 @@ def _cell(value: object) -> str:
     if isinstance(value, datetime):
         return value.isoformat(timespec="seconds")
     text = value if isinstance(value, str) else to_json(value)
-    # Spreadsheets skip leading blanks, and some take full-width signs for the plain ones.
+    # Spreadsheets skip leading blanks, and some treat full-width signs as ASCII ones.
     first = unicodedata.normalize("NFKC", text.lstrip()[:1])
     return f"'{text}" if first.startswith(("=", "+", "-", "@")) else text

@@ -10,7 +10,7 @@ from agentsite.console.dashboard.totals import Figures
 from agentsite.rendering import units
 
 HEIGHT = 100
-LOWEST = 1.5  # so that a little still shows beside a lot
+MIN_HEIGHT = 1.5  # so that a small value stays visible
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +34,7 @@ def charts(days: Mapping[date, Figures], overall: Figures) -> list[Chart]:
         values = {day: getattr(figures, name) for day, figures in days.items()}
         peak = max(values.values())
         columns = [
-            Column(day, written(value), f"{max(value / peak * HEIGHT, LOWEST) if value else 0:.1f}")
+            Column(day, written(value), f"{max(value / peak * HEIGHT, MIN_HEIGHT) if value else 0:.1f}")
             for day, value in values.items()
         ]
         return Chart(name, title, written(getattr(overall, name)), written(peak) if peak else "", columns)

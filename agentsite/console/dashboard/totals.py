@@ -1,4 +1,4 @@
-"""Use by day, app and model. Workers store the totals of past days; later days are read from the ledger."""
+"""Usage by day, app and model. Workers store the totals of past days; later days are read from the ledger."""
 
 import asyncio
 import logging
@@ -22,7 +22,7 @@ from agentsite.turns import loop
 logger = logging.getLogger(__name__)
 
 LONGEST_DAYS = 90
-RECOUNTED_DAYS = 3  # a turn that waited may end days after the one that it counts for
+RECOUNTED_DAYS = 3  # a turn that waited may end days after the day that it is counted in
 STORE_EVERY_SECONDS = 3600
 
 
@@ -97,7 +97,7 @@ def _count(first: date, last: date) -> list[DayTotal]:
     ]
 
 
-async def _keep_storing() -> None:
+async def _store_periodically() -> None:
     while True:
         try:
             await database.run(store_past_days)
@@ -108,4 +108,4 @@ async def _keep_storing() -> None:
 
 @receiver(lifecycle.worker_started)
 def _start(**kwargs: Any) -> None:
-    loop.call(lambda: loop.spawn(_keep_storing()))
+    loop.call(lambda: loop.spawn(_store_periodically()))

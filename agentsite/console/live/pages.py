@@ -10,7 +10,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from agentsite.catalog.models import App
 from agentsite.console.live import work
-from agentsite.console.pages import Done, carry_out, page
+from agentsite.console.pages import Done, act_once, page
 from agentsite.console.permissions import actor, log_control, operators_only
 from agentsite.console.sessions.pages import session_or_404, show
 from agentsite.turns import actions
@@ -52,4 +52,4 @@ def pause_app(request: HttpRequest, pk: int) -> HttpResponse:
         log_control(request, app, done)
         return Done(f"{app.title}: {done}", reverse("admin:console_live"))
 
-    return carry_out(request, act)
+    return act_once(request, act)

@@ -1,4 +1,4 @@
-"""The socket of every console page. It says only that the site has changed, and the page fetches its part."""
+"""The socket of every console page. It only signals a change, and the page then fetches the data."""
 
 import asyncio
 import time
@@ -9,24 +9,24 @@ from django.db.models import Count, Max, Sum
 from agentsite.accounts import roles
 from agentsite.ledger import database
 from agentsite.ledger import models as rows
-from agentsite.rendering.sockets import SIGNED_OUT, Closing, SignedInSocket
+from agentsite.rendering.sockets import SIGNED_OUT, CloseSocket, SignedInSocket
 from agentsite.turns.models import Worker
 
 
 class PulseSocket(SignedInSocket):
     async def relay(self) -> None:
         if not await database.run(roles.is_staff_member, self.scope["user"]):
-            raise Closing(SIGNED_OUT)
+            raise CloseSocket(SIGNED_OUT)
         shown = None  # so a page that reconnects catches up
         while True:
-            if (now := await database.run(_outline, int(time.monotonic()))) != shown:
+            if (now := await database.run(_fingerprint, int(time.monotonic()))) != shown:
                 await self.send_frame("changed")
                 shown = now
             await asyncio.sleep(1)
 
 
 @lru_cache(maxsize=1)
-def _outline(second: int) -> object:
+def _fingerprint(second: int) -> object:
     """Read once a second, however many pages are open."""
     return (
         rows.Approval.objects.waiting().aggregate(Count("pk"), Max("created_at")),

@@ -14,7 +14,7 @@ from agentsite.ledger import models as rows
 from agentsite.rendering import swaps, transcript
 from agentsite.rendering.folding import Fold
 from agentsite.rendering.open_cards import OpenCards
-from agentsite.rendering.sockets import SIGNED_OUT, Closing, SessionSocket
+from agentsite.rendering.sockets import SIGNED_OUT, CloseSocket, SessionSocket
 from agentsite.turns.live.subscription import Piece
 from agentsite.turns.status import status_of
 from runtime.calls import ToolCall
@@ -27,13 +27,13 @@ class WatchSocket(SessionSocket):
     def open_view(self) -> tuple["Watch", int]:
         visitor = self.scope["user"]
         if not roles.is_staff_member(visitor):
-            raise Closing(SIGNED_OUT)
+            raise CloseSocket(SIGNED_OUT)
         session = locking.one(rows.Session.objects.all(), self.session_id)
         watch = Watch(session, self.language, operates=roles.is_operator(visitor))
         return watch, max(session.last_seq - TAIL_EVENTS, 0)
 
-    def is_still_welcome(self) -> bool:
-        return super().is_still_welcome() and roles.is_staff_member(self.scope["user"])
+    def is_still_authorized(self) -> bool:
+        return super().is_still_authorized() and roles.is_staff_member(self.scope["user"])
 
 
 class Watch:

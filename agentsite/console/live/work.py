@@ -11,7 +11,7 @@ STATES = {"running": _("Running"), "queued": _("Queued"), "waiting": _("Waiting"
 
 
 def sessions() -> QuerySet[rows.Session]:
-    has_mail = Q(pk__in=rows.InboxItem.objects.values("session"))
+    has_inbox = Q(pk__in=rows.InboxItem.objects.values("session"))
     due = Q(wake_at__lte=Now())
     standing = Case(
         When(due & Q(turn_status="running"), then=Value("running")),
@@ -19,7 +19,7 @@ def sessions() -> QuerySet[rows.Session]:
         When(turn_status="waiting", paused_by="", then=Value("waiting")),
         default=Value("paused"),
     )
-    return rows.Session.objects.filter(Q(turn_status__in=UNDER_WAY) | has_mail).annotate(standing=standing)
+    return rows.Session.objects.filter(Q(turn_status__in=UNDER_WAY) | has_inbox).annotate(standing=standing)
 
 
 def counts() -> dict[str, int]:

@@ -168,7 +168,7 @@ class _Waits:
 
 
 def _state_of_open_nodes(status: str | None, last: Event) -> str:
-    """`status` is the turn's, if this is the present. In the past, only its last event tells."""
+    """`status` is the turn's, if this is the present. For the past, only its last event is used."""
     if status in ("running", "waiting", "paused"):
         return status
     if last.error and not last.error.recoverable:

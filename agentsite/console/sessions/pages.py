@@ -41,7 +41,7 @@ def calls_in(session: rows.Session, events: Iterable[Event]) -> dict[str, rows.T
 
 
 def answered_calls(session_id: int, events: Sequence[Event]) -> dict[str, ToolCall]:
-    """For a view of the past. The rows of other calls would tell what was not yet known at the last event."""
+    """For a view of the past. The rows of other calls would reveal results from after the last event."""
     answered = {response.id for event in events for response in event.function_responses}
     made = [call.id for event in events for call in event.function_calls]
     stored = rows.ToolCall.objects.filter(session=session_id, call_id__in=made)

@@ -29,7 +29,7 @@ def prompt_of(session: rows.Session, call: ModelCall) -> Prompt:
 
 
 def _history(session: rows.Session, call: ModelCall) -> tuple[list[Message], bool]:
-    """A window or a summary leaves most of a long log out, so its end often gives the right hash already."""
+    """A window or a summary leaves most of a long log out, so its tail is often enough to match the hash."""
     events: list[Event] = []
     unread, wanted = call.through, FIRST_TRY
     while True:

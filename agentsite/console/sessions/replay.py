@@ -45,7 +45,7 @@ def replay(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _state_at(session: rows.Session, seq: int) -> dict[str, Any]:
-    """Of the keys that sessions share, it has those that this one wrote."""
+    """The state at that event. Shared keys are included only if this session wrote them."""
     state = dict(session.initial_state)
     changes = session.events.filter(seq__lte=seq, body__contains='"state_delta"').order_by("seq")
     for body in changes.values_list("body", flat=True):

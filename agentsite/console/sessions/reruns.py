@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST
 from pydantic import TypeAdapter
 
 from agentsite.catalog.models import LanguageModel
-from agentsite.console.pages import Done, carry_out
+from agentsite.console.pages import Done, act_once
 from agentsite.console.permissions import actor, log_control, operators_only
 from agentsite.console.sessions.pages import session_or_404, show, url
 from agentsite.ledger import models as rows
@@ -106,7 +106,7 @@ def _start(request: HttpRequest, session: rows.Session) -> HttpResponse:
         return Done(f"{session.public_id}: {done}", url("rerun", session.pk, rerun.pk))
 
     try:
-        return carry_out(request, act)
+        return act_once(request, act)
     except actions.Refused as refusal:
         form.add_error(None, str(refusal))
         return _list(request, session, form, status=refusal.status)

@@ -1,7 +1,7 @@
 """Finds sessions.
 
-Text has no index, since one would slow every step of every turn. A search reads a bounded stretch of the
-sessions that pass the other filters, newest first, and offers to go on from there.
+Text has no index, since one would slow every step of every turn. A search reads a bounded batch of the
+sessions that pass the other filters, newest first, and offers to continue from there.
 """
 
 from dataclasses import dataclass
@@ -41,7 +41,7 @@ class SearchForm(forms.Form):
     since = forms.DateField(label=_("Active since"), required=False, widget=forms.DateInput({"type": "date"}))
     until = forms.DateField(label=_("Begun by"), required=False, widget=forms.DateInput({"type": "date"}))
 
-    # The last session that the page before has covered.
+    # The cursor: the last session that the previous page covered.
     past_time = forms.DateTimeField(required=False, widget=forms.HiddenInput)
     past_id = forms.IntegerField(required=False, widget=forms.HiddenInput)
 
@@ -78,25 +78,25 @@ def _filtered(asked: dict[str, Any]) -> QuerySet[rows.Session]:
 def _moment(day: date | None, at: time) -> datetime | None:
     if day is None:
         return None
-    day = min(max(day, date(1970, 1, 2)), date(9000, 1, 1))  # the calendar's ends overflow in UTC
+    day = min(max(day, date(1970, 1, 2)), date(9000, 1, 1))  # extreme dates overflow in UTC
     return datetime.combine(day, at, timezone.get_current_timezone())
 
 
 def _with_text(candidates: QuerySet[rows.Session], text: str) -> Found:
-    stretch: list[tuple[datetime, int]] = []
-    events, goes_on = 0, False
+    batch: list[tuple[datetime, int]] = []
+    events, has_more = 0, False
     newest = candidates.values_list("updated_at", "pk", "last_seq")[: SEARCHED_SESSIONS + 1]
     for updated_at, pk, size in newest:
-        if goes_on := len(stretch) == SEARCHED_SESSIONS or events >= SEARCHED_EVENTS:
+        if has_more := len(batch) == SEARCHED_SESSIONS or events >= SEARCHED_EVENTS:
             break
-        stretch.append((updated_at, pk))
+        batch.append((updated_at, pk))
         events += size
-    ids = [pk for _updated_at, pk in stretch]
-    said = rows.Event.objects.filter(session__in=ids, text__icontains=text)
-    hits = dict(said.values("session").annotate(first=Min("seq")).values_list("session", "first"))
+    ids = [pk for _updated_at, pk in batch]
+    matching = rows.Event.objects.filter(session__in=ids, text__icontains=text)
+    hits = dict(matching.values("session").annotate(first=Min("seq")).values_list("session", "first"))
     named = Q(pk__in=ids) & (Q(title__icontains=text) | Q(public_id=text))
     found = _page_of(candidates.filter(named | Q(pk__in=hits)), hits)
-    return Found(found.sessions, found.goes_on_past or (stretch[-1] if goes_on else None))
+    return Found(found.sessions, found.goes_on_past or (batch[-1] if has_more else None))
 
 
 def _page_of(found: QuerySet[rows.Session], hits: dict[int, int]) -> Found:

@@ -16,7 +16,7 @@ from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
-from agentsite.console.pages import Done, carry_out
+from agentsite.console.pages import Done, act_once
 from agentsite.console.permissions import actor, log_control, operators_only
 from agentsite.console.sessions.graphs import GraphRun, graphs_at
 from agentsite.console.sessions.pages import calls_in, session_or_404, show, url
@@ -29,7 +29,7 @@ from agentsite.turns import actions
 from runtime.jsondata import to_json
 
 PAGE_SIZE = 60
-GLIMPSE_CHARS = 200
+PREVIEW_CHARS = 200
 LISTED_ARTIFACTS = 50
 LISTED_WAITS = 10  # of one event
 
@@ -124,7 +124,7 @@ def fork(request: HttpRequest, pk: int) -> HttpResponse:
         return Done(text % {"id": session.public_id}, url("change", copy.pk))
 
     try:
-        return carry_out(request, act)
+        return act_once(request, act)
     except actions.Refused as refusal:
         messages.error(request, str(refusal))
         return redirect(url("change", pk))
@@ -166,7 +166,7 @@ def _end_of_turn(starts: list[int], number: int) -> int | None:
 
 
 def _tokens_by_turn(session: rows.Session, starts: list[int], first: int, last: int) -> Counter[int]:
-    """Of whole turns, though a page may show only a part of one."""
+    """Totals for whole turns, though a page may show only a part of one."""
     bounds = [0, *starts, session.last_seq + 1]
     paid = session.events.filter(seq__gte=bounds[first], seq__lt=bounds[last + 1], model__gt="")
     tokens: Counter[int] = Counter()
@@ -178,7 +178,7 @@ def _tokens_by_turn(session: rows.Session, starts: list[int], first: int, last: 
 def _lines(row: rows.Event, calls: Mapping[str, rows.ToolCall]) -> Iterator[Line]:
     def line(value: object, name: str = "", mark: object = "", tone: str = "") -> Line:
         text = value if isinstance(value, str) else to_json(value)
-        return Line(text[:GLIMPSE_CHARS], name, mark, tone)
+        return Line(text[:PREVIEW_CHARS], name, mark, tone)
 
     event = row.parsed
     if event.text:

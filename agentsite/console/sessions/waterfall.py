@@ -8,8 +8,8 @@ from agentsite.console.sessions.graphs import node_runs
 from agentsite.ledger import models as rows
 from agentsite.rendering.units import duration
 
-DEEPEST = 6  # that the stylesheet indents
-THINNEST = 0.4  # percent
+MAX_DEPTH = 6  # the deepest level that the stylesheet indents
+MIN_WIDTH = 0.4  # percent
 
 Path = tuple[str, ...]
 
@@ -21,7 +21,7 @@ class Span:
     path: Path  # of the agent that it is nested in
     start: float
     end: float
-    seq: int  # the event that tells more
+    seq: int  # the event that it links to
     failed: bool = False
 
 
@@ -46,9 +46,9 @@ def waterfall(
     percent = 100 / max(max(span.end for span in spans) - start, 0.001)
 
     def bar(span: Span) -> Bar:
-        width = max((span.end - span.start) * percent, THINNEST)
+        width = max((span.end - span.start) * percent, MIN_WIDTH)
         left = min((span.start - start) * percent, 100 - width)
-        depth = min(len(span.path), DEEPEST)
+        depth = min(len(span.path), MAX_DEPTH)
         return Bar(span, depth, f"{left:.2f}%", f"{width:.2f}%", duration(span.end - span.start))
 
     return [bar(span) for span in _nested(spans, ())]

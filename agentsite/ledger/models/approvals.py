@@ -26,7 +26,7 @@ class ApprovalQuerySet(models.QuerySet["Approval"]):
 
 
 class Approval(models.Model):
-    """Something that waits for a person and, once decided, its audit. It outlives its session."""
+    """A request to a person and, once decided, its audit record. It outlives its session."""
 
     class Kind(models.TextChoices):
         APPROVAL = "approval", _("Approval")
@@ -56,14 +56,14 @@ class Approval(models.Model):
         SUCCEEDED_LATE = "succeeded_late", _("Reported success after it was settled")
         VOIDED = "voided", _("Voided by a later edit")
 
-    id = models.CharField(primary_key=True, max_length=32)  # the interrupt's, but for an unknown outcome
+    id = models.CharField(primary_key=True, max_length=32)  # the interrupt's, except for unknown outcomes
     kind = models.CharField(_("kind"), max_length=20, choices=Kind)
     session = models.ForeignKey(Session, models.SET_NULL, null=True, related_name="approvals")
     requester = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
     turn_id = models.CharField(max_length=64)
     created_at = models.DateTimeField(_("asked"), default=timezone.now, db_index=True)
 
-    # Names as they were, for when the rows are gone.
+    # Copies of names, in case their rows are deleted.
     app_name = models.CharField(_("app"), max_length=100)
     username = models.CharField(_("asked by"), max_length=150)
     session_public_id = models.CharField(_("session"), max_length=MAX_ID_LENGTH)
@@ -99,6 +99,11 @@ class Approval(models.Model):
 
     def __str__(self) -> str:
         return f"{self.get_kind_display()} {self.tool}".strip()
+
+    @property
+    def group(self) -> str:
+        """The name of the group that decides it, if one does."""
+        return self.deciders.partition("group:")[2]
 
     @property
     def final_args(self) -> Any:

@@ -104,9 +104,9 @@ class ToolCall(models.Model):
     open = models.BooleanField()  # its result is not in the log yet, or it is unknown and unsettled
     body = models.TextField()
 
-    # Written by others than the session's runner, so kept out of `body`.
+    # Not in `body`, since processes other than the session's runner write them.
     settlement = JsonText(null=True)
-    late_result = JsonText(null=True)  # {"status", "result"}: how it ended after its turn stopped listening
+    late_result = JsonText(null=True)  # {"status", "result"}: how it ended after its turn stopped waiting
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["session", "call_id"], name="call_key")]

@@ -5,7 +5,7 @@ from agentsite.ledger.fields import JsonText
 
 
 class Receipt(models.Model):
-    """Records that a form with this idempotency key was carried out, and what came of it."""
+    """Records that a form with this idempotency key was processed, and its result."""
 
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+", db_index=False)
     key = models.CharField(max_length=32)  # a digest

@@ -25,7 +25,7 @@ UNDER_WAY = (TurnStatus.RUNNING, TurnStatus.WAITING, TurnStatus.PAUSED)
 
 
 class Session(models.Model):
-    """Whoever changes anything of a session holds this row's lock meanwhile."""
+    """Every change to a session is made under this row's lock."""
 
     class Pauser(models.TextChoices):
         USER = "user", _("the user")
@@ -41,7 +41,7 @@ class Session(models.Model):
     root_id = models.BigIntegerField(null=True, blank=True)  # of a fork: its first ancestor, even if deleted
     created_at = models.DateTimeField(_("created"), default=timezone.now)
     updated_at = models.DateTimeField(_("last active"), default=timezone.now)
-    version = models.BigIntegerField(default=0)  # rises with any change, so that pages can tell
+    version = models.BigIntegerField(default=0)  # incremented by any change, for pages to poll
 
     initial_state = JsonText(default=dict)  # with the events' deltas, it gives the state at any event
     state = JsonText(default=dict)  # without its user's and its app's keys
@@ -55,7 +55,7 @@ class Session(models.Model):
 
     paused_by = models.CharField(max_length=10, choices=Pauser, blank=True)
     pause = JsonText(null=True, blank=True)  # how: the mode and timeout of a `Cancel`
-    inbox_version = models.BigIntegerField(default=0)  # rises with anything that the runner must read
+    inbox_version = models.BigIntegerField(default=0)  # incremented when the runner must read again
 
     wake_at = models.DateTimeField(null=True, blank=True)  # stays due for as long as the lease is held
     lease_number = models.BigIntegerField(default=0)

@@ -1,4 +1,4 @@
-"""What is kept beside the log: shared state, artifacts and memories."""
+"""What is stored beside the log: shared state, artifacts and memories."""
 
 import secrets
 

@@ -9,7 +9,7 @@ from psycopg import OperationalError
 from agentsite.ledger.postgresql.deadline import DeadlineConnection
 from agentsite.ledger.postgresql.sharing import SharingWrapper
 
-TRUSTED_SECONDS = 1
+SKIP_CHECK_SECONDS = 1
 
 
 class DatabaseWrapper(SharingWrapper):
@@ -23,7 +23,7 @@ class DatabaseWrapper(SharingWrapper):
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         """The pool's own check sleeps ever longer after each dead connection, until the request times out."""
         connection = super().get_new_connection(conn_params)
-        if (pool := self.pool) and _is_doubtful(connection):
+        if (pool := self.pool) and _needs_check(connection):
             try:
                 pool.check_connection(connection)
             except OperationalError:
@@ -33,8 +33,8 @@ class DatabaseWrapper(SharingWrapper):
         return connection
 
 
-def _is_doubtful(connection: Any) -> bool:
-    """Trust one that was in use a moment ago, unless it is readable: the server may have closed it."""
+def _needs_check(connection: Any) -> bool:
+    """Skip the check for one that was just in use, unless it is readable: the server may have closed it."""
     taken_before, connection.taken_at = getattr(connection, "taken_at", 0), time.monotonic()
     (unread := select.poll()).register(connection, select.POLLIN)
-    return connection.taken_at - taken_before > TRUSTED_SECONDS or bool(unread.poll(0))
+    return connection.taken_at - taken_before > SKIP_CHECK_SECONDS or bool(unread.poll(0))

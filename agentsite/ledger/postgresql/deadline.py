@@ -1,4 +1,4 @@
-"""A deadline for every wait on the database, which holds even when the connection has gone silent.
+"""A deadline for every wait on the database, which applies even when the connection is unresponsive.
 
 Neither the server's timeouts nor TCP keepalives help behind a proxy that has stopped forwarding. A slow query
 is not an outage, though, so a wait is extended for as long as the server, asked on a new connection, says
@@ -31,7 +31,7 @@ _WORKING = """
 class _Wait:
     def __init__(self, connection: "DeadlineConnection") -> None:
         self.connection = connection
-        self.ticks = 0  # not seconds, so a process that was suspended cuts no connection
+        self.ticks = 0  # not seconds, so a process that was suspended closes no connection
 
 
 _waits: set[_Wait] = set()
@@ -64,7 +64,7 @@ def _start_monitor() -> None:
 
 
 def _monitor() -> None:
-    asking = threading.Thread()
+    probe = threading.Thread()
     while True:
         time.sleep(TICK_SECONDS)
         deadline = max(settings.AGENTSITE_LEASE_SECONDS / 3, MIN_DEADLINE_SECONDS) / TICK_SECONDS
@@ -72,12 +72,12 @@ def _monitor() -> None:
         for wait in _waits.copy():
             wait.ticks += 1
             if wait.ticks > deadline:
-                _cut(wait)
+                _abort(wait)
             elif wait.ticks > deadline / 3:
                 slow.append(wait)
-        if slow and not asking.is_alive():
-            asking = threading.Thread(target=_extend_if_working, args=[slow], daemon=True)
-            asking.start()
+        if slow and not probe.is_alive():
+            probe = threading.Thread(target=_extend_if_working, args=[slow], daemon=True)
+            probe.start()
 
 
 def _extend_if_working(waits: list[_Wait]) -> None:
@@ -89,7 +89,7 @@ def _extend_if_working(waits: list[_Wait]) -> None:
                 wait.ticks = 0
 
 
-def _cut(wait: _Wait) -> None:
+def _abort(wait: _Wait) -> None:
     """The waiting thread then gets an OperationalError, as for any lost connection."""
     logger.warning(
         "A database connection was silent for %.0f seconds, and is closed.", wait.ticks * TICK_SECONDS

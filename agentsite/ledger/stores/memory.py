@@ -33,10 +33,10 @@ class DjangoMemoryStore(MemoryStore):
         await database.run(put)
 
     async def list(self, app_name: str, user_id: str) -> Sequence[Memory]:
-        return await database.run(lambda: [_parse(row) for row in _kept(app_name, user_id).order_by("pk")])
+        return await database.run(lambda: [_parse(row) for row in _stored(app_name, user_id).order_by("pk")])
 
     async def delete(self, app_name: str, user_id: str, memory_id: str) -> None:
-        await database.run(_kept(app_name, user_id).filter(digest=memory_id).delete)
+        await database.run(_stored(app_name, user_id).filter(digest=memory_id).delete)
 
 
 def _owners(app_name: str, username: str) -> tuple[App, User]:
@@ -46,7 +46,7 @@ def _owners(app_name: str, username: str) -> tuple[App, User]:
         raise ConfigError(f"The site needs both an app {app_name!r} and a user {username!r}.") from None
 
 
-def _kept(app_name: str, username: str) -> QuerySet[rows.Memory]:
+def _stored(app_name: str, username: str) -> QuerySet[rows.Memory]:
     return rows.Memory.objects.filter(app__name=app_name, user__username=username)
 
 

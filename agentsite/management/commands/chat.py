@@ -40,7 +40,7 @@ class Command(BaseCommand):
         )
         with asyncio.Runner() as loop:
             try:
-                Conversation(runner, screen, loop).hold()
+                Conversation(runner, screen, loop).run()
             finally:
                 loop.run(runner.close())
 

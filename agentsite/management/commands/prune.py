@@ -12,7 +12,7 @@ MAX_DAYS = 36_500
 
 
 class Command(BaseCommand):
-    help = "Delete sessions that have been idle for some days. Those that wait for anything are spared."
+    help = "Delete sessions that have been idle for some days. Those that wait for anything are not deleted."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--days", type=int, required=True, help="how long a session must have been idle")

@@ -9,7 +9,7 @@ from agentsite.catalog import building, discovery, providers
 from agentsite.catalog.models import App, LanguageModel
 from agentsite.serving import startup
 from agentsite.turns.rerun.comparison import ReplayItem
-from agentsite.turns.rerun.recording import Recording, Unusable
+from agentsite.turns.rerun.recording import CannotRerun, Recording
 from agentsite.turns.rerun.replay import Replay
 from agentsite.turns.rerun.variant import variant
 from runtime.errors import ConfigError
@@ -61,18 +61,18 @@ class Command(BaseCommand):
 
 def _prepare(*, file: Path, instruction: Path | None, agent: str, **options: Any) -> Replay:
     if options["offline"] and (instruction or options["model"]):
-        raise Unusable("--offline asks no model, so --model and --instruction would change nothing.")
+        raise CannotRerun("--offline asks no model, so --model and --instruction would change nothing.")
     try:
         recording = Recording.read(json.loads(_read(file)))
     except (json.JSONDecodeError, RecursionError) as error:
-        raise Unusable(f"{file} is not JSON: {error}") from None
+        raise CannotRerun(f"{file} is not JSON: {error}") from None
     text = _read(instruction) if instruction else ""
     if (instruction or agent) and not text.strip():
-        raise Unusable("--instruction must name a file with some text in it.")
+        raise CannotRerun("--instruction must name a file with some text in it.")
     try:
         startup.migrate()
     except CommandError as error:
-        raise Unusable(str(error)) from None
+        raise CannotRerun(str(error)) from None
     app = building.build(_app(options["app"] or recording.app))
     model = _model(options["model"]) if options["model"] else None
     changed = variant(app, model=model, instruction=text, agent=agent)
@@ -83,24 +83,24 @@ def _read(file: Path) -> str:
     try:
         return file.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
-        raise Unusable(f"Cannot read {file}: {error}") from None
+        raise CannotRerun(f"Cannot read {file}: {error}") from None
 
 
 def _app(name: str) -> App:
     apps = discovery.apps_here()
     if name not in apps:
-        raise Unusable(f"There is no app {name!r}. Check AGENTSITE_AGENTS_DIR, or choose one with --app.")
+        raise CannotRerun(f"There is no app {name!r}. Check AGENTSITE_AGENTS_DIR, or choose one with --app.")
     return apps[name]
 
 
 def _model(name: str) -> Model:
     if (row := LanguageModel.objects.filter(name=name).order_by("-is_default", "pk").first()) is None:
-        raise Unusable(f"The admin has no model {name!r}. To use another one, set AGENTSITE_MODEL.")
+        raise CannotRerun(f"The admin has no model {name!r}. To use another one, set AGENTSITE_MODEL.")
     return providers.model_for(row)
 
 
 def _line(item: ReplayItem | None) -> str:
-    """A model's text is quoted, so that it cannot steer a terminal."""
+    """A model's text is quoted, so that it cannot send control sequences to a terminal."""
     if item is None:
         return "nothing"
     text = repr(item.text[:SHOWN_CHARS]) + ("…" if len(item.text) > SHOWN_CHARS else "")

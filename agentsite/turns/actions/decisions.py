@@ -123,7 +123,7 @@ def _find(actor: User, approval_id: str, as_user: bool) -> rows.Approval:
         raise Forbidden(_("Only the user who is chatting can decide this."))
     if seen.requester_id == actor.pk and not seen.allow_self:
         raise Forbidden(_("Someone other than the one who asked must decide this."))
-    if group := seen.deciders.partition("group:")[2]:
+    if group := seen.group:
         raise Forbidden(_("A member of the group %(group)s must decide this.") % {"group": group})
     raise Forbidden(_("An operator must decide this."))
 

@@ -41,7 +41,7 @@ class Sent:
 
     @property
     def turn_id(self) -> str:
-        """Of the turn it starts, if it is the first of that turn's messages."""
+        """The id of the turn it starts, if it is the first of that turn's messages."""
         return Incoming(parts=(), id=self.message_id).turn_id
 
 
@@ -61,8 +61,8 @@ def send(
 ) -> Sent:
     """Once this returns, the message is stored and will be answered. A repeated `key` adds nothing.
 
-    `files` name saved artifacts, and `uploads` become some. A preempt ends `seen_turn`, or if none is given,
-    the current one. A typed `input` is JSON, and stands in for the text if there is none.
+    `files` name saved artifacts, and `uploads` are saved as artifacts. A preempt ends `seen_turn`, by
+    default the current turn. A typed `input` is JSON, and stands in for the text if there is none.
     """
     if len(uploads) > MAX_UPLOADS:
         raise TooLarge(_("A message takes at most %(limit)d files.") % {"limit": MAX_UPLOADS})

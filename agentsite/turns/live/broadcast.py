@@ -47,7 +47,7 @@ class _Channel:
         self._failing = False
 
     def post(self, group: str, message: Message) -> None:
-        """From any thread. Messages leave in the order they were given."""
+        """From any thread. Messages are sent in order."""
         self._unsent.append({**message, "group": group})
         if not self._flush_due:
             self._flush_due = True
@@ -59,7 +59,7 @@ class _Channel:
         joining = contextvars.Context().run(asyncio.run_coroutine_threadsafe, join, self._loop)
         await asyncio.shield(asyncio.wrap_future(joining))
 
-    def forget(self, group: str, listener: Listener) -> None:
+    def unlisten(self, group: str, listener: Listener) -> None:
         self._call(lambda: loop.spawn(self._leave(group, listener)))
 
     @property
@@ -71,14 +71,14 @@ class _Channel:
 
     async def _join(self, group: str, listener: Listener, its_loop: asyncio.AbstractEventLoop) -> None:
         self._listeners.setdefault(group, {})[listener] = its_loop
-        if not await self._attempt(self._align(group)):
-            loop.spawn(self._keep_trying(group))
+        if not await self._attempt(self._sync_membership(group)):
+            loop.spawn(self._retry_join(group))
 
     async def _leave(self, group: str, listener: Listener) -> None:
         self._listeners[group].pop(listener, None)
         if not self._listeners[group]:
             del self._listeners[group]
-            await self._attempt(self._align(group))
+            await self._attempt(self._sync_membership(group))
 
     def _flush(self) -> None:
         self._flush_due = False
@@ -95,8 +95,8 @@ class _Channel:
         finally:
             self._sending = False
 
-    async def _align(self, group: str) -> None:
-        """Be in the group if anyone here listens to it, and else not."""
+    async def _sync_membership(self, group: str) -> None:
+        """Join the group if this process has a listener for it, and otherwise leave it."""
         layer = get_channel_layer()
         async with self._membership:
             if self._name is None:
@@ -109,8 +109,8 @@ class _Channel:
                 await layer.group_add(group, self._name)
                 self._joined.add(group)
 
-    async def _keep_trying(self, group: str) -> None:
-        while group in self._listeners and not await self._attempt(self._align(group)):
+    async def _retry_join(self, group: str) -> None:
+        while group in self._listeners and not await self._attempt(self._sync_membership(group)):
             await asyncio.sleep(REJOIN_SECONDS)
 
     async def _receive(self, channel: str) -> None:
@@ -132,7 +132,7 @@ class _Channel:
         except Exception as error:
             if not self._failing:
                 logger.warning(
-                    "The channel layer is unreachable (%r). Pages and turns follow the database.", error
+                    "The channel layer is unreachable (%r). Pages and turns poll the database.", error
                 )
             self._failing = True
         else:
@@ -150,7 +150,7 @@ async def _publish(messages: list[tuple[str, Message]]) -> None:
 
 
 _channel = _Channel()
-post, listen, forget = _channel.post, _channel.listen, _channel.forget
+post, listen, unlisten = _channel.post, _channel.listen, _channel.unlisten
 
 
 @receiver(lifecycle.web_starting)

@@ -1,4 +1,4 @@
-"""Tells a session's followers of its steps, and of the replies that are being written."""
+"""Publishes a session's steps, and the pieces of its replies in progress, to its subscribers."""
 
 import asyncio
 from collections.abc import Sequence
@@ -9,12 +9,12 @@ from agentsite.turns import loop
 from agentsite.turns.live import broadcast
 from runtime.events import Event
 
-# Pieces wait for the next round, and rounds grow longer with the number of replies in them.
-SHORTEST_ROUND = 0.04
-LONGEST_ROUND = 0.25
-ROUND_PER_REPLY = 0.0012
+# Pieces are sent in batches, at an interval that grows with the number of replies in progress.
+MIN_INTERVAL = 0.04
+MAX_INTERVAL = 0.25
+INTERVAL_PER_REPLY = 0.0012
 
-MAX_STEP_BYTES = 256 * 1024  # followers read a larger one from the database
+MAX_STEP_BYTES = 256 * 1024  # subscribers read a larger one from the database
 
 
 @dataclass(eq=False)
@@ -36,7 +36,7 @@ class _Stream:
 class _Draft:
     publisher: "Publisher"
     first: Event
-    attempt: int = 0  # rises when the model starts the reply again
+    attempt: int = 0  # incremented when the model starts the reply again
     text: _Stream = field(default_factory=_Stream)
     thought: _Stream = field(default_factory=_Stream)
 
@@ -54,11 +54,11 @@ class _Draft:
 
 
 _waiting: set[_Draft] = set()
-_rounds: asyncio.Task[None] | None = None
+_flusher: asyncio.Task[None] | None = None
 
 
 class Publisher:
-    """One for each lease, whose number lets followers tell a fenced worker's messages from the holder's."""
+    """One for each lease, whose number lets subscribers tell a fenced worker's messages from the holder's."""
 
     def __init__(self, session: rows.Session) -> None:
         self._group = broadcast.session_group(session.pk)
@@ -72,32 +72,32 @@ class Publisher:
         )
 
     def piece(self, event: Event) -> None:
-        global _rounds
+        global _flusher
         if not event.partial:
             return
         draft = self._drafts.get(event.id)
         if draft is None or event.restarts:
-            attempt = self._forget(event.id).attempt + 1 if draft else 0
+            attempt = self._discard(event.id).attempt + 1 if draft else 0
             draft = self._drafts[event.id] = _Draft(self, event, attempt)
         text = event.text
         draft.text.unsent.append(text)
         draft.thought.unsent.append(event.thought)
         if not draft.text.sent or (text and not draft.text.offset):
-            draft.send()  # the first piece waits for nothing
+            draft.send()  # the first piece is sent at once
             return
         _waiting.add(draft)
-        if _rounds is None or _rounds.done():
-            _rounds = loop.spawn(_send_in_rounds())
+        if _flusher is None or _flusher.done():
+            _flusher = loop.spawn(_flush_periodically())
 
     def repeat_drafts(self) -> None:
-        """For a follower that joined late or lost a piece."""
+        """For a subscriber that joined late or lost a piece."""
         for draft in self._drafts.values():
             draft.send(whole=True)
 
     def step(self, session: rows.Session, events: Sequence[Event], bodies: list[str]) -> None:
         closed = {event.id for event in events} if session.turn_status == "running" else set(self._drafts)
         for draft_id in closed & self._drafts.keys():
-            self._forget(draft_id)
+            self._discard(draft_id)
         self._last_seq = session.last_seq
         self.send(
             "step",
@@ -108,17 +108,17 @@ class Publisher:
 
     def close(self) -> None:
         for draft_id in list(self._drafts):
-            self._forget(draft_id)
+            self._discard(draft_id)
 
-    def _forget(self, draft_id: str) -> _Draft:
+    def _discard(self, draft_id: str) -> _Draft:
         _waiting.discard(draft := self._drafts.pop(draft_id))
         return draft
 
 
-async def _send_in_rounds() -> None:
+async def _flush_periodically() -> None:
     replies = 0
     while _waiting or replies:
-        await asyncio.sleep(min(max(replies * ROUND_PER_REPLY, SHORTEST_ROUND), LONGEST_ROUND))
+        await asyncio.sleep(min(max(replies * INTERVAL_PER_REPLY, MIN_INTERVAL), MAX_INTERVAL))
         replies = len(_waiting)
         for draft in list(_waiting):
             draft.send()

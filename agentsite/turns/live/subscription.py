@@ -1,6 +1,6 @@
-"""Follows a session live: each stored event once and in order, and the replies in progress between them.
+"""Subscribes to a session: each stored event once and in order, and the replies in progress between them.
 
-    async with follow(session.pk, after=12) as updates:
+    async with subscribe(session.pk, after=12) as updates:
         async for update in updates: ...
 
 Chat, console and API all read through this. It checks no permission, and holds no thread or connection.
@@ -43,14 +43,14 @@ class Piece:
 
 @dataclass(frozen=True, slots=True)
 class Dropped:
-    """Forget the pieces of this reply. Any that follow begin it again."""
+    """Discard the pieces of this reply. Any that follow begin it again."""
 
     id: str
 
 
 @dataclass(frozen=True, slots=True)
 class Changed:
-    """Something other than the log may have changed. Every event from before that has been given."""
+    """Something other than the log may have changed. Every event from before that has been yielded."""
 
     turn_id: str
     turn_status: str
@@ -66,20 +66,20 @@ Update = Event | Piece | Dropped | Changed | Quiet
 
 
 @asynccontextmanager
-async def follow(session_id: int, after: int) -> AsyncIterator[AsyncIterator[Update]]:
+async def subscribe(session_id: int, after: int) -> AsyncIterator[AsyncIterator[Update]]:
     """The updates never end, but raise SessionNotFound once the session is deleted."""
     global _polling
-    follower, group = _Follower(session_id, after), broadcast.session_group(session_id)
-    _followers.add(follower)
+    subscription, group = _Subscription(session_id, after), broadcast.session_group(session_id)
+    _subscriptions.add(subscription)
     if _polling is None or _polling.done():
         _polling = loop.spawn(_poll())
     try:
-        await broadcast.listen(group, follower.hear)
-        async with aclosing(follower.updates()) as updates:
+        await broadcast.listen(group, subscription.on_message)
+        async with aclosing(subscription.updates()) as updates:
             yield updates
     finally:
-        _followers.discard(follower)
-        broadcast.forget(group, follower.hear)
+        _subscriptions.discard(subscription)
+        broadcast.unlisten(group, subscription.on_message)
 
 
 @dataclass(slots=True)
@@ -89,7 +89,7 @@ class _Shown:
     thought: int = 0
 
 
-class _Follower:
+class _Subscription:
     def __init__(self, session_id: int, after: int) -> None:
         self.session_id = session_id
         self._seq = after
@@ -99,35 +99,35 @@ class _Follower:
         self._shown: dict[str, _Shown] = {}
         self._closed: deque[str] = deque(maxlen=64)  # a reply's pieces may arrive after its event was read
         self._backlog: deque[Message] = deque([{"type": "changed"}])
-        self._news = asyncio.Event()
-        self._heard_at = time.monotonic()
+        self._has_message = asyncio.Event()
+        self._received_at = time.monotonic()
         self._asked_at = 0.0
         self._lacks_pieces = False
 
-    def hear(self, message: Message) -> None:
+    def on_message(self, message: Message) -> None:
         if len(self._backlog) >= MAX_BACKLOG:  # a slow reader: the database has it all
             self._backlog.clear()
             message = {"type": "changed"}
         self._backlog.append(message)
-        self._heard_at = time.monotonic()
-        self._news.set()
+        self._received_at = time.monotonic()
+        self._has_message.set()
 
     def compare(self, version: int | None) -> None:
-        """With the version that the database holds, or None if the session is gone."""
+        """Catch up if the database's version is newer. None means that the session is gone."""
         if self._backlog:
             return
         if version is None or version > self._version:
-            self.hear({"type": "changed"})
-        elif time.monotonic() - self._heard_at > QUIET_SECONDS:
-            self.hear({"type": "quiet"})
+            self.on_message({"type": "changed"})
+        elif time.monotonic() - self._received_at > QUIET_SECONDS:
+            self.on_message({"type": "quiet"})
         elif self._lacks_pieces:
             self._ask_for_drafts()
 
     async def updates(self) -> AsyncGenerator[Update, None]:
         while True:
             while not self._backlog:
-                self._news.clear()
-                await self._news.wait()
+                self._has_message.clear()
+                await self._has_message.wait()
             message = self._backlog.popleft()
             if self._needs_database(message):
                 async for update in self._catch_up():
@@ -164,7 +164,7 @@ class _Follower:
             if self._seq >= session.last_seq:
                 break
         turn = Changed(session.turn_id, session.turn_status)
-        for update in self._settle(session.version, turn, session.lease_number, session.lease_holder):
+        for update in self._apply_status(session.version, turn, session.lease_number, session.lease_holder):
             yield update
         self._ask_for_drafts()
 
@@ -175,7 +175,7 @@ class _Follower:
             elif self._shown.pop(event.id, None):
                 yield Dropped(event.id)
         if message["version"] > self._version and self._seq >= message["last_seq"]:
-            yield from self._settle(message["version"], Changed(*message["turn"]), *message["lease"])
+            yield from self._apply_status(message["version"], Changed(*message["turn"]), *message["lease"])
 
     def _advance(self, event: Event) -> Event:
         self._seq = event.seq
@@ -183,8 +183,8 @@ class _Follower:
         self._shown.pop(event.id, None)
         return event
 
-    def _settle(self, version: int, turn: Changed, lease: int, holder: str) -> Iterator[Update]:
-        if lease != self._lease or turn != self._turn:  # whoever was writing those replies has stopped
+    def _apply_status(self, version: int, turn: Changed, lease: int, holder: str) -> Iterator[Update]:
+        if lease != self._lease or turn != self._turn:  # the writer of those replies has stopped
             yield from map(Dropped, self._shown)
             self._closed.extend(self._shown)
             self._shown = {}
@@ -235,18 +235,20 @@ def _read_page(session_id: int, after: int) -> tuple[rows.Session, list[Event]]:
     return session, log.read(session_id, after=after, through=min(session.last_seq, after + PAGE))
 
 
-_followers: set[_Follower] = set()
+_subscriptions: set[_Subscription] = set()
 _polling: asyncio.Task[None] | None = None
 
 
 async def _poll() -> None:
-    while _followers:
+    while _subscriptions:
         await asyncio.sleep(POLL_SECONDS)
-        followers = list(_followers)
+        subscriptions = list(_subscriptions)
         with suppress(*database.OUTAGES):
-            versions = await database.run(_versions, iter({follower.session_id for follower in followers}))
-            for follower in followers:
-                follower.compare(versions.get(follower.session_id))
+            versions = await database.run(
+                _versions, iter({subscription.session_id for subscription in subscriptions})
+            )
+            for subscription in subscriptions:
+                subscription.compare(versions.get(subscription.session_id))
 
 
 def _versions(session_ids: Iterator[int]) -> dict[int, int]:

@@ -42,7 +42,7 @@ class Pair:
 class ComparedTurn:
     number: int
     message: str
-    compared: bool = True  # False if the turn was taken over from the record
+    compared: bool = True  # False if the turn was copied from the record
     pairs: list[Pair] = field(default_factory=list)
     tokens: int = 0  # that the re-run spent
     values_made_anew: bool = False  # the record lacks a value of `ctx.record`
@@ -58,16 +58,16 @@ def compare(
     rewordings = None
     if ignore_wording:
         rewordings = _rewordings(recorded, rerun)
-        recorded, rerun = _without_asides(recorded), _without_asides(rerun)
+        recorded, rerun = _without_preambles(recorded), _without_preambles(rerun)
 
-    def likeness(item: ReplayItem) -> tuple[object, ...]:
+    def comparison_key(item: ReplayItem) -> tuple[object, ...]:
         if item.kind == "error" or (item.kind == "reply" and ignore_wording):
             text = ""
         else:
             text = rewordings.sub("", item.text) if rewordings and item.kind != "call" else item.text
         return item.kind, item.agent, item.name, text, item.status, item.unrecorded, item.approval
 
-    before, after = [*map(likeness, recorded)], [*map(likeness, rerun)]
+    before, after = [*map(comparison_key, recorded)], [*map(comparison_key, rerun)]
     # The matcher is quadratic in items that are alike, as a map's are, so the equal start is left out.
     same = next((n for n, pair in enumerate(zip_longest(before, after)) if pair[0] != pair[1]), len(before))
     pairs = [Pair(then, now, True) for then, now in zip(recorded[:same], rerun[:same], strict=True)]
@@ -100,7 +100,7 @@ def items_of(
             if event.model_call and event.parent_call_id not in introduced:
                 introduced.add(event.parent_call_id)
                 yield ReplayItem("input", event.author, event.model_call.view.request or "")
-            yield from _said(event)
+            yield from _output_items(event)
             for call in event.function_calls:
                 response, arguments = responses.get(call.id), written_arguments(call)
                 status, result = (response.status, response.text) if response else ("", "")
@@ -140,7 +140,7 @@ def _by_parent(events: Sequence[Event], call_ids: set[str]) -> tuple[dict[str | 
     return inside, {parent for parent in inside if parent and parent not in call_ids}
 
 
-def _said(event: Event) -> Iterator[ReplayItem]:
+def _output_items(event: Event) -> Iterator[ReplayItem]:
     if event.node:
         if event.node.phase == "finished":
             yield ReplayItem("node", event.author, to_json(event.node.value), event.node.name)
@@ -151,10 +151,12 @@ def _said(event: Event) -> Iterator[ReplayItem]:
 
 
 def _by_branch(events: list[Event]) -> Iterator[Event]:
-    # An event that only marks a wait has no branch, and must not split its branches' stretch in two.
-    telling = (event for event in events if event.content or event.node or event.custom_output is not None)
-    for _, stretch in groupby(telling, lambda event: bool(event.branch)):
-        yield from sorted(stretch, key=lambda event: event.branch)
+    # An event that only marks a wait has no branch, and must not split a run of parallel events in two.
+    with_content = (
+        event for event in events if event.content or event.node or event.custom_output is not None
+    )
+    for _, group in groupby(with_content, lambda event: bool(event.branch)):
+        yield from sorted(group, key=lambda event: event.branch)
 
 
 def _rewordings(recorded: Sequence[ReplayItem], rerun: Sequence[ReplayItem]) -> re.Pattern[str] | None:
@@ -164,8 +166,8 @@ def _rewordings(recorded: Sequence[ReplayItem], rerun: Sequence[ReplayItem]) -> 
     return re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True)))) if forms else None
 
 
-def _without_asides(items: Sequence[ReplayItem]) -> list[ReplayItem]:
-    """Whether an agent says "Let me look" before a call is wording too."""
+def _without_preambles(items: Sequence[ReplayItem]) -> list[ReplayItem]:
+    """Drop a reply that only precedes a call, such as "Let me look". That is wording too."""
     return [
         item
         for item, following in zip_longest(items, items[1:])

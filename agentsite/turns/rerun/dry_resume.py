@@ -1,4 +1,4 @@
-"""Finds out whether today's code can go on with a stored turn, by resuming a copy of it in memory.
+"""Finds out whether today's code can resume a stored turn, by resuming a copy of it in memory.
 
 Each branch is suspended where it would first do something new, so no tool, model or hook of the app runs.
 """
@@ -50,7 +50,7 @@ class StoredTurn:
 
     @staticmethod
     def read(session: rows.Session) -> "StoredTurn | None":
-        """None if the turn is no longer at rest. With no lock, it reads again if a step came between."""
+        """None if the turn can no longer be resumed. With no lock, it reads again if a step came between."""
         while session.turn_status in RESUMABLE:
             checkpoint = steps.checkpoint_of(session)
             turn = StoredTurn(
@@ -157,7 +157,7 @@ def _suspend(ctx: Context | ToolContext) -> NoReturn:
 
 
 class _Copy(InMemorySessionStore):
-    """It notes the calls that the engine gives up because their tool has changed."""
+    """Records the calls that the engine abandons because their tool has changed."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -64,12 +64,12 @@ class Playback(ToolExecutor):
         return ToolOutcome(recorded.response, _actions(recorded, asked_in), typed)
 
     def recorded_id(self, call_id: str) -> str:
-        """Of the recorded call that stands for this call of the re-run, or "" if none does."""
+        """The id of the recorded call that matches this call of the re-run, or "" if none does."""
         recorded = self._matches.get(call_id)
         return recorded.response.id if recorded else ""
 
     def answer_to(self, interrupt: Interrupt, events: Sequence[Event]) -> tuple[Any] | None:
-        """What people said at the time. Any call is approved, since a denial is its recorded result."""
+        """The recorded answer. Any call is approved, since a denial is its recorded result."""
         if interrupt.call_id:
             self._match(interrupt.call_id, events)
             return (Decision(True, self._edits.get(self.recorded_id(interrupt.call_id))),)
@@ -121,7 +121,7 @@ def _take(same_calls: deque[_Recorded], branch: str) -> _Recorded | None:
 
 
 def _actions(recorded: _Recorded, asked_in: Event) -> Actions:
-    """The log has them by round, not by call. So only the same round may transfer or end the turn."""
+    """Actions are logged per round, so only an identical round may transfer or end the turn."""
     actions = copy.deepcopy(recorded.answered_in.actions)
     actions = replace(actions, state_delta=recorded.earlier_state | actions.state_delta)
     then, now = (sorted(_key(e, call) for call in e.function_calls) for e in (recorded.asked_in, asked_in))

@@ -18,8 +18,8 @@ from runtime.state import MISSING
 from runtime.tools.base import describe_errors
 
 
-class Unusable(ConfigError):
-    """The re-run cannot be done. The message is fit to show."""
+class CannotRerun(ConfigError):
+    """The re-run cannot be done. The message is safe to show."""
 
 
 class RecordedApproval(BaseModel):
@@ -91,7 +91,7 @@ class RecordedTurn:
 
     @property
     def is_whole(self) -> bool:
-        """Where a person cut a turn short, the record does not say what the agent would have done."""
+        """For a turn that was cut short, the record does not say what the agent would have done."""
         stopped = any(event.error and event.error.kind == "cancelled" for event in self.events)
         return bool(self.messages) and not (stopped or self.under_way)
 
@@ -122,13 +122,13 @@ class Recording(BaseModel):
     @classmethod
     def read(cls, exported: Any) -> "Recording":
         if not isinstance(exported, dict) or exported.get("format") != FORMAT:
-            raise Unusable("This is not an exported session.")
+            raise CannotRerun("This is not an exported session.")
         if (version := exported.get("version")) not in range(1, VERSION + 1):
-            raise Unusable(f"This export has version {version!r}; this release reads 1 to {VERSION}.")
+            raise CannotRerun(f"This export has version {version!r}; this release reads 1 to {VERSION}.")
         try:
             return cls.model_validate(exported)
         except ValidationError as error:
-            raise Unusable(f"This export is damaged. {describe_errors(error)}") from None
+            raise CannotRerun(f"This export is damaged. {describe_errors(error)}") from None
 
     def by_turn(self) -> list[RecordedTurn]:
         under_way = {turn.id for turn in self.turns if turn.status in UNDER_WAY}

@@ -1,4 +1,4 @@
-"""Takes an app through a recording's turns. Every store is in memory, so nothing that is stored changes."""
+"""Runs a recording's turns against an app. Every store is in memory, so nothing that is stored changes."""
 
 from collections.abc import AsyncIterator
 from dataclasses import replace
@@ -7,7 +7,7 @@ from typing import Any
 from agentsite.catalog.building import LoadedApp
 from agentsite.turns.rerun.comparison import ComparedTurn, compare, items_of
 from agentsite.turns.rerun.playback import Playback, RecordedMessages, answered_questions
-from agentsite.turns.rerun.recording import RecordedTurn, Recording, Unusable, failure_of
+from agentsite.turns.rerun.recording import CannotRerun, RecordedTurn, Recording, failure_of
 from agentsite.turns.rerun.replies import RecordedReplies
 from agentsite.turns.rerun.scratch import ScratchArtifacts
 from agentsite.turns.rerun.values import RecordedValues
@@ -48,11 +48,11 @@ class Replay:
         """Each turn builds on the re-run's own earlier ones."""
         turns = self._recording.by_turn()[:limit]
         if not any(turn.is_whole for turn in turns):
-            raise Unusable("There is nothing to compare: no turn has run to its end.")
+            raise CannotRerun("There is nothing to compare: no turn has run to its end.")
         await self._sessions.create(self._key, self._recording.shared_state | self._recording.initial_state)
         for turn in turns:
             message = "\n".join(event.text for event in turn.messages)
-            await self._take_over(turn.patches if turn.is_whole else turn.patches + turn.events)
+            await self._copy_to_log(turn.patches if turn.is_whole else turn.patches + turn.events)
             if not turn.is_whole:
                 yield ComparedTurn(turn.number, message, compared=False)
                 continue
@@ -60,8 +60,8 @@ class Replay:
             await rerun.run(rerun.runner(self._app, self._offline, self._sessions, self._files))
             yield rerun.compared(message, self._ignore_wording)
 
-    async def _take_over(self, events: list[Event]) -> None:
-        """A summary names events by their numbers in the record, so it stays behind."""
+    async def _copy_to_log(self, events: list[Event]) -> None:
+        """Copy recorded events, except summaries, which refer to event numbers in the record."""
         copies = [replace(event) for event in events if not event.actions.summarizes_through]
         done = Checkpoint(id=new_id(), session=self._key, invocation_id="", agent="", status="finished")
         step = Step(checkpoint=done.next_revision(), events=copies)
@@ -138,13 +138,13 @@ class _TurnRerun:
         self._outages.append(str(error))
 
     def _require_no_outage(self) -> None:
-        """One says nothing about the agents."""
+        """An outage says nothing about the agents, so it is not reported as a difference."""
         errors = (event.error for event in self._events if event.error)
         outages = [*self._outages, *(error.message for error in errors if error.kind == "tools")]
         if self._replies.asked_directly:
             outages.append("A hook or an agent's own code asks a model, and no such reply is recorded.")
         if outages:
-            raise Unusable(f"Turn {self._turn.number} could not be run again. {outages[0]}")
+            raise CannotRerun(f"Turn {self._turn.number} could not be run again. {outages[0]}")
 
     async def _answers(self, runner: Runner, checkpoint: Checkpoint) -> dict[str, Any]:
         answers = {}

@@ -5,7 +5,7 @@ from runtime.stores.artifacts import Artifact, ArtifactStore, InMemoryArtifactSt
 
 
 class ScratchArtifacts(InMemoryArtifactStore):
-    """Reads the session's real files, and keeps what is saved to itself."""
+    """Reads the session's real files, and saves only to memory."""
 
     def __init__(self, files: ArtifactStore | None) -> None:
         super().__init__()

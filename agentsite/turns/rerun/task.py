@@ -11,7 +11,7 @@ from agentsite.ledger.stores import DjangoArtifactStore
 from agentsite.turns import watchdog
 from agentsite.turns.models import Rerun
 from agentsite.turns.rerun.comparison import ComparedTurn, Pair, ReplayItem
-from agentsite.turns.rerun.recording import Recording, Unusable
+from agentsite.turns.rerun.recording import CannotRerun, Recording
 from agentsite.turns.rerun.replay import Replay
 from agentsite.turns.rerun.variant import variant
 from agentsite.turns.worker import jobs, leases
@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 Status = Rerun.Status
 
 MAX_ATTEMPTS = 3
-KEPT_CHARS = 4000  # of each text, after the whole of it was compared
+MAX_STORED_CHARS = 4000  # of each text, after the whole of it was compared
 
 
 async def _run(claim: jobs.Claim[Rerun]) -> None:
@@ -48,9 +48,9 @@ async def _replay(claim: jobs.Claim[Rerun], done: list[ComparedTurn]) -> None:
 
 def _prepare(rerun: Rerun) -> Replay:
     if rerun.attempts > MAX_ATTEMPTS:
-        raise Unusable(f"Its worker stopped {MAX_ATTEMPTS} times, so it was not started again.")
+        raise CannotRerun(f"Its worker stopped {MAX_ATTEMPTS} times, so it was not started again.")
     if rerun.model_name and not rerun.model:
-        raise Unusable(f"The model {rerun.model_name} has been removed.")
+        raise CannotRerun(f"The model {rerun.model_name} has been removed.")
     app = variant(
         building.load_for(rerun.session.app, rerun.session.user_id),
         model=providers.model_for(rerun.model) if rerun.model else None,
@@ -72,7 +72,7 @@ def _outcome(turns: list[ComparedTurn], error: BaseException | None) -> dict[str
 
 def _shortened(turn: ComparedTurn) -> ComparedTurn:
     def cut(text: str) -> str:
-        return text if len(text) <= KEPT_CHARS else f"{text[:KEPT_CHARS]}…"
+        return text if len(text) <= MAX_STORED_CHARS else f"{text[:MAX_STORED_CHARS]}…"
 
     def short(item: ReplayItem | None) -> ReplayItem | None:
         return item and replace(item, text=cut(item.text), result=cut(item.result))

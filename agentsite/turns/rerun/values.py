@@ -77,7 +77,7 @@ class RecordedValues(ValueSource):
 
 
 def _address(operation: Operation) -> str:
-    """Without its position, so that a step added before it does not cost it its value."""
+    """Without its position, so that it still matches after a step is added before it."""
     return operation.key.rpartition("/")[0]
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from agentsite.catalog.building import LoadedApp
-from agentsite.turns.rerun.recording import Unusable
+from agentsite.turns.rerun.recording import CannotRerun
 from runtime import Agent, LlmAgent, Plugin
 from runtime.agents.tree import AgentTree
 from runtime.models.base import Model
@@ -28,7 +28,7 @@ def variant(app: LoadedApp, *, model: Model | None, instruction: str, agent: str
         agents = instructable(root)
         if (target := agents.get(agent or next(iter(agents), ""))) is None:
             known = ", ".join(agents) or "none"
-            raise Unusable(
+            raise CannotRerun(
                 f"The app has no agent {agent!r} that takes an instruction. Those that do: {known}."
             )
         target.instruction = instruction

@@ -1,6 +1,6 @@
 """Group commit: the steps that arrive while one transaction is under way share the next.
 
-A step that finds none under way goes at once. One that its group could not write is written alone, so a
+A step that finds none under way is written at once. One that its group could not write is written alone, so a
 session's error or held lock affects no other session.
 """
 

@@ -16,7 +16,7 @@ from runtime.inbox import Inbox, InboxSnapshot, Item
 
 
 @dataclass(slots=True)
-class Reading:
+class StoredSnapshot:
     """The row is read first, so the items are at least as new as its `inbox_version`."""
 
     row: rows.Session
@@ -32,22 +32,22 @@ class Reading:
 class StoredInbox(Inbox):
     """It reads again only when notified. That is safe because starts and releases check `inbox_version`."""
 
-    def __init__(self, lease: leases.Lease, first: Reading) -> None:
+    def __init__(self, lease: leases.Lease, first: StoredSnapshot) -> None:
         super().__init__()
         self.failure: Exception | None = None
         self._lease = lease
-        self._reading = first
-        self._used: set[str] = set()  # since the latest reading began
+        self._snapshot = first
+        self._used: set[str] = set()  # since the latest read began
         self._stale = False
         self._lock = asyncio.Lock()
 
     @property
     def row(self) -> rows.Session:
-        return self._reading.row
+        return self._snapshot.row
 
     @property
     def hold(self) -> Hold | None:
-        return self._reading.hold
+        return self._snapshot.hold
 
     def notify(self) -> None:
         self._stale = True
@@ -63,12 +63,12 @@ class StoredInbox(Inbox):
         async with self._lock:
             if self._stale:
                 await self._read_again()
-        reading = self._reading
+        snapshot = self._snapshot
         return InboxSnapshot(
-            items=[item for item in reading.items if item.id not in self._used],
-            hold=reading.hold.cancel if reading.hold else None,
+            items=[item for item in snapshot.items if item.id not in self._used],
+            hold=snapshot.hold.cancel if snapshot.hold else None,
             failure=self.failure,
-            now=reading.row.now.timestamp() + time.monotonic() - reading.read_at,
+            now=snapshot.row.now.timestamp() + time.monotonic() - snapshot.read_at,
         )
 
     async def discard(self, ids: Sequence[str]) -> None:
@@ -81,16 +81,16 @@ class StoredInbox(Inbox):
     async def _read_again(self) -> None:
         self._stale, gone = False, set(self._used)
         try:
-            self._reading = await leases.retry_on_outage(self._fetch)
+            self._snapshot = await leases.retry_on_outage(self._fetch)
         except BaseException:
             self._stale = True
             raise
         self._used -= gone
 
-    def _fetch(self) -> Reading:
+    def _fetch(self) -> StoredSnapshot:
         row = locking.find(self._lease.session_id)
         self._lease.check(row)
-        return Reading.of(row)
+        return StoredSnapshot.of(row)
 
     @transaction.atomic
     def _remove(self, ids: list[str]) -> None:

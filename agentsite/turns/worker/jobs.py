@@ -37,22 +37,22 @@ class Claim(Generic[J]):
     """A job's row, and its writes. They change nothing once the job has ended or is another worker's."""
 
     row: J
-    _held: QuerySet[J]
+    _owned: QuerySet[J]
 
     async def update(self, **fields: Any) -> bool:
-        return bool(await leases.retry_on_outage(partial(self._held.update, **fields)))
+        return bool(await leases.retry_on_outage(partial(self._owned.update, **fields)))
 
     async def retry_in(self, delay: timedelta) -> None:
         await self.update(worker="", due_at=Now() + delay)
 
     async def delete(self) -> None:
-        await leases.retry_on_outage(self._held.delete)
+        await leases.retry_on_outage(self._owned.delete)
 
 
 class JobType(Generic[J]):
     """Defines the Celery task `name`. Create it in a module that an app's `ready()` imports.
 
-    `rows` are the jobs that have not ended. `work` ends one by taking its row out of them; if anything else
+    `rows` are the jobs that have not ended. `work` ends one by removing its row from `rows`; if anything else
     does, `work` is cancelled. Each worker runs `concurrency` at once. A worker that is stopping lets them
     finish if `drain`, and otherwise cancels them. `on_release` is saved to a row that is to start over.
     """
@@ -81,16 +81,16 @@ class JobType(Generic[J]):
     async def sweep(self, worker: str) -> None:
         """Cancel the jobs that this worker no longer holds, and send tasks for as many as it has room for."""
         if started := {pk: work for pk, work in self._running.items() if work}:
-            held = await _keys(self._rows.filter(pk__in=started, worker=worker))
-            for pk in started.keys() - held:
+            owned = await _keys(self._rows.filter(pk__in=started, worker=worker))
+            for pk in started.keys() - owned:
                 started[pk].cancel()
-        if (room := self._concurrency - len(self._running)) > 0:
+        if (free_slots := self._concurrency - len(self._running)) > 0:
             waiting = self._claimable(worker).exclude(pk__in=list(self._running))
-            await self._send(await _keys(waiting.order_by("due_at", "pk")[:room]))
+            await self._send(await _keys(waiting.order_by("due_at", "pk")[:free_slots]))
 
     def release_abandoned(self) -> None:
-        held = self._rows.filter(due_at__lte=Now()).exclude(worker="")
-        if count := held.exclude(worker__in=Worker.objects.live().values("name")).update(**self._released):
+        owned = self._rows.filter(due_at__lte=Now()).exclude(worker="")
+        if count := owned.exclude(worker__in=Worker.objects.live().values("name")).update(**self._released):
             logger.warning("%s: %d will start over, because their worker is gone.", self._name, count)
 
     async def stop(self) -> None:
@@ -124,7 +124,7 @@ class JobType(Generic[J]):
             del self._running[pk]
 
     def _claimable(self, worker: str) -> QuerySet[J]:
-        """Its own too: a database outage can leave a worker holding a job that it is not running."""
+        """Includes its own: after a database outage, a worker may own a job that it is not running."""
         return self._rows.filter(due_at__lte=Now(), worker__in=["", worker])
 
     def _claim(self, pk: int, worker: str) -> J | None:
@@ -133,15 +133,15 @@ class JobType(Generic[J]):
             return None
         return self._rows.filter(pk=pk, worker=worker).first()
 
-    async def _attempt(self, row: J, held: QuerySet[J]) -> None:
-        work = self._running[row.pk] = asyncio.create_task(self._work(Claim(row, held)))
+    async def _attempt(self, row: J, owned: QuerySet[J]) -> None:
+        work = self._running[row.pk] = asyncio.create_task(self._work(Claim(row, owned)))
         await asyncio.wait([work])
         if work.cancelled() and dispatcher.worker is None:  # a deploy does not use up an attempt
-            await database.run(held.update, **self._released, attempts=row.attempts - 1)
+            await database.run(owned.update, **self._released, attempts=row.attempts - 1)
         elif work.cancelled() or work.exception():
             if not work.cancelled():
                 logger.error("%s %s failed.", self._name, row.pk, exc_info=work.exception())
-            await database.run(held.update, **self._released, due_at=Now() + AFTER_ERROR)
+            await database.run(owned.update, **self._released, due_at=Now() + AFTER_ERROR)
 
 
 async def _keys(rows: QuerySet[J]) -> list[int]:

@@ -1,4 +1,4 @@
-"""One runner for each session. Every time here is the database's, but for a lease's local deadline."""
+"""One runner for each session. Times are the database's, except a lease's local deadline."""
 
 import asyncio
 import random
@@ -20,15 +20,15 @@ from runtime.errors import SessionNotFound
 T = TypeVar("T")
 
 MAX_TAKEOVERS = 3
-SUSPECT_TAKEOVERS = 2  # from here on, it may be this turn that kills its workers
-PATIENCE_SECONDS = 300  # how long a turn waits for an unreachable database
+SUSPECT_TAKEOVERS = 2  # from this count, the turn itself may be killing its workers
+MAX_OUTAGE_SECONDS = 300  # how long a turn waits for an unreachable database
 
 
 class LeaseLost(Exception):
     """Another process may be running the session."""
 
 
-class NotNow(Exception):
+class AtCapacity(Exception):
     """The session is due, but must wait for other turns to end."""
 
 
@@ -43,7 +43,7 @@ class Lease:
             raise LeaseLost(f"Lease {self.number} ran out.")
 
     def check(self, session: rows.Session) -> None:
-        """A lease that ran out is still good if nobody has taken it: nobody else has run the session."""
+        """A lease that ran out is valid until it is taken over, since nobody else has run the session."""
         if session.lease_number != self.number or session.lease_until is None:
             raise LeaseLost(f"Lease {self.number} was taken over.")
 
@@ -61,7 +61,7 @@ def length() -> timedelta:
 
 async def retry_on_outage(job: Callable[..., T], *args: Any) -> T:
     """Run a job that is safe to repeat, until the database answers."""
-    give_up_at = time.monotonic() + PATIENCE_SECONDS
+    give_up_at = time.monotonic() + MAX_OUTAGE_SECONDS
     while True:
         try:
             return await database.run(job, *args)
@@ -77,7 +77,7 @@ def claim(
 ) -> tuple[Lease, rows.Session] | None:
     """Take the lease, if the session is due and nobody holds it."""
     asked_at = time.monotonic()
-    try:  # the user's lock too, so that two workers cannot both take the last turn that the user is allowed
+    try:  # lock the user too, so that two workers cannot both take the user's last free slot
         session = locking.find(session_id, lock=sql.LOCK_SESSION_AND_USER)
     except SessionNotFound:
         return None
@@ -86,11 +86,11 @@ def claim(
     if session.lease_holder and _defer_takeover(session):
         return None
     if session.takeovers >= SUSPECT_TAKEOVERS and not admit_suspect():
-        raise NotNow
+        raise AtCapacity
     session.lease_number += 1
     session.lease_holder, session.lease_until = holder, session.now + length()
     if not sql.execute(sql.TAKE_LEASE, **vars(session), limit=settings.AGENTSITE_TURNS_PER_USER):
-        raise NotNow
+        raise AtCapacity
     return Lease(session.pk, session.lease_number, asked_at + length().total_seconds()), session
 
 
@@ -118,7 +118,7 @@ def hand_over(lease: Lease) -> None:
 
 
 def renew_locked(session: rows.Session) -> None:
-    """For a commit, which may come before the renewer does after an outage."""
+    """Renew within a commit, which after an outage may run before the renewer does."""
     if session.lease_until and session.lease_until < session.now + length() / 2:
         session.lease_until = session.now + length()
         session.save(update_fields=["lease_until"])
@@ -126,11 +126,11 @@ def renew_locked(session: rows.Session) -> None:
 
 @transaction.atomic
 def renew(holder: str, session_ids: Collection[int]) -> None:
-    """A lease that ran out is good again if nobody has taken it meanwhile."""
-    ageing = rows.Session.objects.filter(
+    """This also renews a lease that ran out, unless it was taken over."""
+    expiring = rows.Session.objects.filter(
         pk__in=session_ids, lease_holder=holder, lease_until__lt=Now() + length() * 0.75
     )
-    unlocked = ageing.select_for_update(skip_locked=True, no_key=True).values("pk")
+    unlocked = expiring.select_for_update(skip_locked=True, no_key=True).values("pk")
     rows.Session.objects.filter(pk__in=unlocked).update(lease_until=Now() + length())
 
 

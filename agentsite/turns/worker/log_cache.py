@@ -30,7 +30,7 @@ class CachedLog:
 
 
 class LogCache:
-    """A log is taken out while its session runs, so one that a failure may have spoiled never comes back."""
+    """A log is taken out while its session runs, so one that a failure may have corrupted is never reused."""
 
     def __init__(self) -> None:
         self._logs: OrderedDict[Hashable, CachedLog] = OrderedDict()

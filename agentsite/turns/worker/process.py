@@ -1,4 +1,4 @@
-"""This process's part in running turns: it claims the sessions it is told of, and those it finds due."""
+"""This process's worker. It claims the sessions that tasks name, and those that its sweep finds due."""
 
 import asyncio
 import logging
@@ -23,7 +23,7 @@ from agentsite.ledger import models as rows
 from agentsite.turns import loop, watchdog
 from agentsite.turns.live import broadcast
 from agentsite.turns.worker import jobs, leases
-from agentsite.turns.worker.inbox import Reading
+from agentsite.turns.worker.inbox import StoredSnapshot
 from agentsite.turns.worker.log_cache import CachedLog, LogCache
 from agentsite.turns.worker.renewer import LeaseRenewer
 from agentsite.turns.worker.session_run import SessionRun
@@ -39,15 +39,15 @@ class Worker:
     def __init__(self) -> None:
         host = re.sub(r"[^\w.-]", "-", socket.gethostname(), flags=re.ASCII)[:50]
         self.name = f"{host}-{os.getpid()}-{secrets.token_hex(3)}"
-        self._wanted: dict[int, bool] = {}  # the sessions in hand, and whether to try each again afterwards
-        self._held: dict[int, LeasedSessionStore] = {}
+        self._active: dict[int, bool] = {}  # sessions in progress, and whether each was woken again
+        self._stores: dict[int, LeasedSessionStore] = {}
         self._runs: dict[int, SessionRun] = {}
         self._logs = LogCache()
-        self._renewer = LeaseRenewer(self.name, self._held)
+        self._renewer = LeaseRenewer(self.name, self._stores)
         self._suspect: int | None = None
         self._suspect_lock = threading.Lock()
         self._backlog = False
-        self._room_made = asyncio.Event()
+        self._slot_freed = asyncio.Event()
         self._serving = False
         self._swept_at = 0.0
         self._no_takeovers_until = 0.0
@@ -55,131 +55,131 @@ class Worker:
     async def start(self) -> None:
         self._serving, self._swept_at = True, time.monotonic()
         self._renewer.start()
-        await broadcast.listen(broadcast.worker_group(self.name), self._hear)
+        await broadcast.listen(broadcast.worker_group(self.name), self._on_message)
         loop.spawn(self._sweep())
 
     async def stop(self) -> None:
-        """Hand every turn over. Those that will not go are left to their leases."""
+        """Hand every turn over. Any that do not stop in time are taken over when their leases expire."""
         self._serving = False
         for run in self._runs.values():
             run.hand_over()
         with suppress(TimeoutError):
             async with asyncio.timeout(settings.AGENTSITE_SHUTDOWN_SECONDS + 5):
                 await jobs.dispatcher.stop()
-                while self._wanted:
+                while self._active:
                     await asyncio.sleep(0.02)
         await asyncio.to_thread(self._renewer.stop)
 
-    def abandon(self, culprit: int | None) -> None:
-        """Give up every lease, without the event loop. The culprit's turn fails at its next claim."""
+    def abandon(self, blocker: int | None) -> None:
+        """Give up every lease, without the event loop. The blocker's turn fails at its next claim."""
         self._renewer.stop()
-        for session_id, held in dict(self._held).items():
-            held.lease.deadline = 0
-            if session_id == culprit:
-                ours = rows.Session.objects.filter(pk=session_id, lease_number=held.lease.number)
+        for session_id, store in dict(self._stores).items():
+            store.lease.deadline = 0
+            if session_id == blocker:
+                ours = rows.Session.objects.filter(pk=session_id, lease_number=store.lease.number)
                 ours.update(takeovers=leases.MAX_TAKEOVERS, lease_until=Now())
             else:
-                leases.hand_over(held.lease)
+                leases.hand_over(store.lease)
 
-    async def attend(self, session_id: int) -> None:
+    async def run_session(self, session_id: int) -> None:
         """Run the session if it is due and free. If this worker cannot now, a later sweep finds it."""
-        if session_id in self._wanted:
-            self._wanted[session_id] = True
+        if session_id in self._active:
+            self._active[session_id] = True
             return
-        if len(self._wanted) >= settings.AGENTSITE_TURNS_PER_WORKER:
+        if len(self._active) >= settings.AGENTSITE_TURNS_PER_WORKER:
             self._backlog = True
             return
-        self._wanted[session_id] = True
+        self._active[session_id] = True
         try:
-            while self._wanted[session_id] and self._serving:
-                self._wanted[session_id] = False
+            while self._active[session_id] and self._serving:
+                self._active[session_id] = False
                 await self._claim_and_run(session_id)
-        except leases.NotNow:
+        except leases.AtCapacity:
             self._backlog = True
         except (leases.LeaseLost, SessionNotFound, *database.OUTAGES) as error:
             logger.warning("Session %s is left to another run: %s", session_id, error)
         except Exception:
             logger.exception("Session %s failed. It is taken over when its lease runs out.", session_id)
         finally:
-            del self._wanted[session_id]
+            del self._active[session_id]
             if self._suspect == session_id:
                 self._suspect = None
 
     async def _claim_and_run(self, session_id: int) -> None:
         if (claimed := await database.run(self._claim, session_id)) is None:
             return
-        held = self._held[session_id] = LeasedSessionStore(*claimed)
-        run = self._runs[session_id] = SessionRun(held)
+        store = self._stores[session_id] = LeasedSessionStore(*claimed)
+        run = self._runs[session_id] = SessionRun(store)
         if not self._serving:
             run.hand_over()
         try:
             with (
-                logs.bind(app=held.key.app_name, session_id=held.key.session_id, turn_id=run.turn_label),
+                logs.bind(app=store.key.app_name, session_id=store.key.session_id, turn_id=run.turn_label),
                 watchdog.interruptible(session_id),
             ):
                 await run.finish()
-            self._logs.put(held.inbox.row, held.log)
+            self._logs.put(store.inbox.row, store.log)
         finally:
-            held.publisher.close()
-            del self._held[session_id], self._runs[session_id]
+            store.publisher.close()
+            del self._stores[session_id], self._runs[session_id]
             if self._backlog:
-                self._room_made.set()
+                self._slot_freed.set()
 
-    def _claim(self, session_id: int) -> tuple[leases.Lease, Reading, CachedLog, Contents] | None:
-        if self._recovering() and self._held_elsewhere(session_id):
+    def _claim(self, session_id: int) -> tuple[leases.Lease, StoredSnapshot, CachedLog, Contents] | None:
+        if self._recovering() and self._leased_elsewhere(session_id):
             return None
         if (claimed := leases.claim(session_id, self.name, partial(self._admit_suspect, session_id))) is None:
             return None
         lease, row = claimed
         cached = self._logs.take(row)
-        return lease, Reading.of(row), cached, Contents.of(row, cached)
+        return lease, StoredSnapshot.of(row), cached, Contents.of(row, cached)
 
     def _recovering(self) -> bool:
         """After a database outage every lease has run out. Their holders get a lease's time to renew."""
-        return self._cut_off() or time.monotonic() < self._no_takeovers_until
+        return self._missed_sweeps() or time.monotonic() < self._no_takeovers_until
 
-    def _cut_off(self) -> bool:
+    def _missed_sweeps(self) -> bool:
         return bool(time.monotonic() - self._swept_at > max(settings.AGENTSITE_LEASE_SECONDS / 2, 2))
 
     def _note_sweep(self) -> None:
-        if self._cut_off():
+        if self._missed_sweeps():
             self._no_takeovers_until = time.monotonic() + settings.AGENTSITE_LEASE_SECONDS
         self._swept_at = time.monotonic()
 
-    def _held_elsewhere(self, session_id: int) -> bool:
+    def _leased_elsewhere(self, session_id: int) -> bool:
         return rows.Session.objects.filter(pk=session_id).exclude(lease_holder__in=["", self.name]).exists()
 
     def _admit_suspect(self, session_id: int) -> bool:
-        """One at a time, so that a turn that kills its worker takes no other to the limit with it."""
+        """One at a time, so that a turn that kills its worker cannot push another to the takeover limit."""
         with self._suspect_lock:
-            other = self._held.get(self._suspect or 0)
+            other = self._stores.get(self._suspect or 0)
             if self._suspect in (None, session_id) or (other and not other.takeovers):
                 self._suspect = session_id
             return self._suspect == session_id
 
-    def _hear(self, message: broadcast.Message) -> None:
-        if held := self._held.get(message["session"]):
-            (held.publisher.repeat_drafts if message["type"] == "drafts" else held.inbox.notify)()
+    def _on_message(self, message: broadcast.Message) -> None:
+        if store := self._stores.get(message["session"]):
+            (store.publisher.repeat_drafts if message["type"] == "drafts" else store.inbox.notify)()
 
     async def _sweep(self) -> None:
         while self._serving:
             jobs.dispatcher.sweep(self.name)
-            self._room_made.clear()
-            room = settings.AGENTSITE_TURNS_PER_WORKER - len(self._wanted)
+            self._slot_freed.clear()
+            free_slots = settings.AGENTSITE_TURNS_PER_WORKER - len(self._active)
             try:
-                due = await database.run(leases.due, room) if room > 0 else []
+                due = await database.run(leases.due, free_slots) if free_slots > 0 else []
                 self._note_sweep()
             except database.OUTAGES:
                 due = []
             except Exception:
                 logger.exception("The sweep failed.")
                 due = []
-            self._backlog = len(due) >= room
+            self._backlog = len(due) >= free_slots
             for session_id in due:
-                loop.spawn(self.attend(session_id))
+                loop.spawn(self.run_session(session_id))
             with suppress(TimeoutError):
                 async with asyncio.timeout(SWEEP_SECONDS * random.uniform(0.7, 1.3)):
-                    await self._room_made.wait()
+                    await self._slot_freed.wait()
 
 
 this_worker = Worker()

@@ -1,4 +1,4 @@
-"""Keeps this process's leases alive, on a thread and a connection of its own."""
+"""Renews this process's leases, on a thread and a connection of its own."""
 
 import logging
 import threading
@@ -19,14 +19,14 @@ from agentsite.turns.worker.store import LeasedSessionStore
 
 logger = logging.getLogger(__name__)
 
-TICK_SECONDS = 0.5  # also how late a stop is heard when its notification was lost
+TICK_SECONDS = 0.5  # also the delay of a stop whose notification was lost
 
 
 class LeaseRenewer(threading.Thread):
-    def __init__(self, holder: str, held: Mapping[int, LeasedSessionStore]) -> None:
+    def __init__(self, holder: str, stores: Mapping[int, LeasedSessionStore]) -> None:
         super().__init__(name="leases", daemon=True)
         self._holder = holder
-        self._held = held
+        self._stores = stores
         self._stopping = threading.Event()
         self._next_heartbeat = 0.0
 
@@ -39,7 +39,7 @@ class LeaseRenewer(threading.Thread):
         failing = False
         while not self._stopping.is_set():
             try:
-                self._tick(dict(self._held))
+                self._tick(dict(self._stores))
                 failing = False
             except Exception as error:
                 if not failing:
@@ -51,29 +51,29 @@ class LeaseRenewer(threading.Thread):
             Worker.objects.filter(name=self._holder).delete()
         connection.close()
 
-    def _tick(self, held: dict[int, LeasedSessionStore]) -> None:
+    def _tick(self, stores: dict[int, LeasedSessionStore]) -> None:
         if watchdog.stalled_seconds() > 1.5 * watchdog.limit_seconds():
             return  # interrupting has failed, so this worker is not running its turns
-        if held:
-            leases.renew(self._holder, held.keys())
-            self._compare(held)
+        if stores:
+            leases.renew(self._holder, stores.keys())
+            self._reconcile(stores)
         if time.monotonic() >= self._next_heartbeat:
             self._next_heartbeat = time.monotonic() + HEARTBEAT.total_seconds()
-            if not Worker.objects.filter(name=self._holder).update(seen_at=Now(), turns=len(held)):
+            if not Worker.objects.filter(name=self._holder).update(seen_at=Now(), turns=len(stores)):
                 Worker.objects.filter(seen_at__lt=Now() - timedelta(hours=1)).delete()
-                Worker.objects.create(name=self._holder, seen_at=Now(), turns=len(held))
+                Worker.objects.create(name=self._holder, seen_at=Now(), turns=len(stores))
 
-    def _compare(self, held: dict[int, LeasedSessionStore]) -> None:
-        """Move local deadlines on, and wake the turns that have missed news or lost their lease."""
+    def _reconcile(self, stores: dict[int, LeasedSessionStore]) -> None:
+        """Extend local deadlines, and wake the turns that missed a notification or lost their lease."""
         asked_at = time.monotonic()
-        ours = rows.Session.objects.filter(pk__in=held, lease_holder=self._holder).annotate(clock=Now())
+        ours = rows.Session.objects.filter(pk__in=stores, lease_holder=self._holder).annotate(clock=Now())
         stored = ours.values_list("pk", "lease_number", "inbox_version", "lease_until", "clock")
         for session_id, number, inbox_version, until, now in stored:
-            if until and number == held[session_id].lease.number:
-                session = held.pop(session_id)
-                session.lease.extend(asked_at + (until - now).total_seconds())
-                if inbox_version > session.inbox.row.inbox_version:
-                    loop.call(session.inbox.notify)
-        for lost in held.values():
+            if until and number == stores[session_id].lease.number:
+                store = stores.pop(session_id)
+                store.lease.extend(asked_at + (until - now).total_seconds())
+                if inbox_version > store.inbox.row.inbox_version:
+                    loop.call(store.inbox.notify)
+        for lost in stores.values():
             lost.lease.deadline = 0
             loop.call(lost.inbox.notify)

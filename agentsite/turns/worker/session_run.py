@@ -1,4 +1,4 @@
-"""Runs a leased session's turns until nothing can run, and then lets go of it."""
+"""Runs a leased session's turns until nothing can run, and then releases its lease."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -24,7 +24,7 @@ T = TypeVar("T")
 site_plugins: list[Plugin] = [Attachments()]
 
 
-class Crashing(AgentError):
+class CrashLoop(AgentError):
     kind = "crash"
 
 
@@ -37,7 +37,7 @@ _tool_threads = _ToolThreads(settings.AGENTSITE_TOOL_THREADS)
 
 
 class _TurnLabel:
-    """For log lines: it reads as the id of whichever turn the run is at."""
+    """For log lines: it formats as the id of the run's current turn."""
 
     loop: TurnLoop | None = None
 
@@ -51,10 +51,10 @@ class SessionRun:
         self._store = store
         self._app: building.LoadedApp | None = None
         self._loop: TurnLoop | None = None
-        self._leaving = False
+        self._handing_over = False
 
     def hand_over(self) -> None:
-        self._leaving = True
+        self._handing_over = True
         if self._loop:
             self._loop.hand_over(settings.AGENTSITE_SHUTDOWN_SECONDS)
 
@@ -62,13 +62,15 @@ class SessionRun:
         store = self._store
         while True:
             turn_loop = await self._current_loop()
-            if self._leaving:
+            if self._handing_over:
                 await leases.retry_on_outage(leases.hand_over, store.lease)
                 return
-            heard = store.inbox.row.inbox_version
-            if await turn_loop.run_next() or self._leaving:
+            seen_version = store.inbox.row.inbox_version
+            if await turn_loop.run_next() or self._handing_over:
                 continue
-            if await leases.retry_on_outage(leases.release, store.lease, heard, self._next_wake(turn_loop)):
+            if await leases.retry_on_outage(
+                leases.release, store.lease, seen_version, self._next_wake(turn_loop)
+            ):
                 return
             store.inbox.notify()
 
@@ -90,9 +92,9 @@ class SessionRun:
         except building.BrokenApp as error:
             inbox.failure = error
         if store.takeovers > leases.MAX_TAKEOVERS:
-            inbox.failure = Crashing(
+            inbox.failure = CrashLoop(
                 f"This turn froze its worker, or its worker died {store.takeovers} times in a row, "
-                "so it was not taken up again."
+                "so it was not resumed."
             )
         if self._loop is None or app is not self._app:
             store.pricing = Pricing(app.model.name, app.prices) if app else Pricing()

@@ -12,7 +12,7 @@ from agentsite.ledger import models as rows
 from agentsite.turns.live.publisher import Publisher
 from agentsite.turns.worker import leases
 from agentsite.turns.worker.commits import Commit
-from agentsite.turns.worker.inbox import Reading, StoredInbox
+from agentsite.turns.worker.inbox import StoredInbox, StoredSnapshot
 from agentsite.turns.worker.log_cache import CachedLog
 from runtime.calls import LateResult, ToolCall
 from runtime.checkpoint import Checkpoint, SessionKey
@@ -65,16 +65,18 @@ class _LoadedCheckpoint(CheckpointStore):
 class LeasedSessionStore(SessionStore):
     checkpoints: _LoadedCheckpoint
 
-    def __init__(self, lease: leases.Lease, reading: Reading, cached: CachedLog, contents: Contents) -> None:
+    def __init__(
+        self, lease: leases.Lease, snapshot: StoredSnapshot, cached: CachedLog, contents: Contents
+    ) -> None:
         self.lease = lease
         self.log = cached
-        self.inbox = StoredInbox(lease, reading)
-        self.publisher = Publisher(reading.row)
+        self.inbox = StoredInbox(lease, snapshot)
+        self.publisher = Publisher(snapshot.row)
         self.checkpoints = _LoadedCheckpoint()
         self.pricing = log.FREE
-        self.key = reading.row.key
-        self.checkpoint_id = reading.row.checkpoint_id or f"session_{lease.session_id}"
-        self.takeovers = reading.row.takeovers
+        self.key = snapshot.row.key
+        self.checkpoint_id = snapshot.row.checkpoint_id or f"session_{lease.session_id}"
+        self.takeovers = snapshot.row.takeovers
         self._unread: Contents | None = contents
         self._session = Session(self.key)
 
@@ -145,7 +147,7 @@ class LeasedSessionStore(SessionStore):
         return Contents.of(row, self.log)
 
     def _apply_patches(self, bodies: list[str], step: Step) -> None:
-        """The step is logged after them, so its own keys win."""
+        """Apply state changes that others logged. The step comes after them, so its own keys win."""
         own = state.written_by(step)
         for patch in self._extend_log(bodies):
             delta = patch.actions.state_delta

@@ -1,4 +1,4 @@
-// A screen reader hears what the session waits for, and each reply once it is whole: never the pieces.
+// Announces to screen readers what the session waits for, and each complete reply, but not its pieces.
 
 const announcer = document.getElementById("announcer");
 const textOf = (elements) => [...elements].map((element) => element.textContent.trim()).join(" ");

@@ -66,7 +66,7 @@ htmx.on(form, "htmx:beforeOnLoad", ({ target, detail }) => {
   text.focus();
 });
 
-document.getElementById("stop")?.addEventListener("click", () => text.focus()); // the button is about to go
+document.getElementById("stop")?.addEventListener("click", () => text.focus()); // the button is about to be hidden
 document.getElementById("attach").addEventListener("click", () => picker.click());
 
 picker.addEventListener("change", () => {

@@ -27,7 +27,7 @@ for (const failure of ["htmx:responseError", "htmx:sendError"]) {
   });
 }
 
-// A dialog opens when a reply fills it, and closes when its form has been carried out.
+// A dialog opens when a reply fills it, and closes when its form has succeeded.
 
 htmx.on("htmx:afterSwap", ({ target }) => {
   if (target.matches("dialog:not([open])")) target.showModal();

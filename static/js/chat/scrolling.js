@@ -10,7 +10,7 @@ const isSelecting = () => !getSelection().isCollapsed && scroller.contains(getSe
 let following = true;
 let lastTop = 0;
 
-export function noticeScrolling() {
+export function trackScroll() {
   const moved = scroller.scrollTop - lastTop;
   if (moved < 0 && distanceToEnd() > 2) following = false; // content that shrinks moves it too, but to the end
   if (moved > 0 && distanceToEnd() < NEAR_PIXELS) following = true;
@@ -20,16 +20,16 @@ export function noticeScrolling() {
 
 export function followEnd() {
   if (following && !isSelecting()) scroller.scrollTop = scroller.scrollHeight;
-  noticeScrolling();
+  trackScroll();
 }
 
 function jumpToEnd() {
   following = true;
   scroller.scrollTop = scroller.scrollHeight;
-  noticeScrolling();
+  trackScroll();
 }
 
-scroller.addEventListener("scroll", noticeScrolling);
+scroller.addEventListener("scroll", trackScroll);
 toEnd.addEventListener("click", jumpToEnd);
 document.getElementById("composer").addEventListener("submit", jumpToEnd);
 new ResizeObserver(followEnd).observe(scroller);

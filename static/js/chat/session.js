@@ -3,14 +3,14 @@
 import "./socket.js";
 import { announceNews } from "./announcing.js";
 import { addCopyButtons } from "./copying.js";
-import { followEnd, noticeScrolling } from "./scrolling.js";
+import { followEnd, trackScroll } from "./scrolling.js";
 import { rememberSelection } from "./selection.js";
 
 const title = document.getElementById("title");
 const titleField = document.querySelector("#rename [name=title]");
 let restoreSelection;
 
-function spreadTitle() {
+function syncTitle() {
   document.title = `${title.textContent} · agentsite`;
   titleField.defaultValue = title.textContent;
   const listed = document.querySelector("#sessions [aria-current] .truncate");
@@ -18,7 +18,7 @@ function spreadTitle() {
 }
 
 htmx.on("htmx:wsBeforeMessage", () => {
-  noticeScrolling();
+  trackScroll();
   restoreSelection = rememberSelection();
 });
 
@@ -30,7 +30,7 @@ htmx.on("htmx:wsAfterMessage", () => {
 });
 
 htmx.on("htmx:afterSwap", addCopyButtons);
-new MutationObserver(spreadTitle).observe(title, { childList: true });
+new MutationObserver(syncTitle).observe(title, { childList: true });
 
 addCopyButtons();
-spreadTitle();
+syncTitle();

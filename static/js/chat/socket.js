@@ -37,7 +37,7 @@ htmx.on("htmx:wsClose", ({ detail }) => {
   if (failures % 4 === 0) reloadIfSignedOut();
 });
 
-/** A browser does not tell a refused socket from a server that is away. */
+/** A browser cannot distinguish a refused socket from an unreachable server. */
 async function reloadIfSignedOut() {
   const response = await fetch(location.href, { method: "HEAD", redirect: "manual" }).catch(() => null);
   if (response?.type === "opaqueredirect") location.reload();
