@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from django.utils.translation import gettext as _
+from django.utils.translation import pgettext
 from markdown_it import MarkdownIt
 
 from agentsite.ledger import log
@@ -36,7 +37,7 @@ def _blocks_of(entry: transcript.Entry) -> Iterator[str]:
     if entry.input_fields:
         yield _fenced(as_text(entry.event.input))
     if (node := entry.event.node) and entry.node_value:
-        phase = _("started") if node.phase == "started" else _("finished")
+        phase = pgettext("node", "started") if node.phase == "started" else pgettext("node", "finished")
         yield from (f"**{_literal(node.name)}** ({phase})", _fenced(entry.node_value.whole))
     if entry.output:
         yield _fenced(entry.output.whole)
