@@ -14,6 +14,7 @@ from django.db.models import Q, Sum
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext
 from django.views.decorators.http import require_POST
 
 from agentsite.console.pages import Done, act_once
@@ -190,7 +191,7 @@ def _lines(row: rows.Event, calls: Mapping[str, rows.ToolCall]) -> Iterator[Line
         yield line(
             node.value,
             node.name,
-            *((_("Started"), "") if node.phase == "started" else (_("Finished"), "success")),
+            *((pgettext("node", "Started"), "") if node.phase == "started" else (_("Finished"), "success")),
         )
     for call in event.function_calls:
         if (stored := calls.get(call.id)) and stored.parsed.edits:
