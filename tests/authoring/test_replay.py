@@ -174,7 +174,7 @@ def test_a_failed_turn_is_retried_where_it_was(bank, folder, owner, operator, re
     assert replay(session) == SAME
 
     bank.effects.open("mended")
-    decide(operator, bank.pending(session)[0], verdict)
+    decide(operator, bank.pending(session)[0], verdict, result="paid")
     actions.retry(owner, session.pk)
     if bank.settle(session) == "waiting":
         decide(operator, bank.pending(session)[0], "approve")
