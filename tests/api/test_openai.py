@@ -1,6 +1,7 @@
 """The OpenAI-style endpoint, through OpenAI's own SDK."""
 
 import base64
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
@@ -123,18 +124,66 @@ def test_a_turn_that_waits_says_so_and_its_key_gets_the_answer_later(client, sit
         ask(client, **request | {"content": "hello"})
 
 
-def test_the_sdks_retry_gets_the_turn_of_its_first_attempt(connect, effects):
+def test_the_sdks_retry_gets_the_turn_that_it_gave_up_on(connect, effects):
+    def open_the_gate(request):
+        if request.headers["X-Stainless-Retry-Count"] != "0":
+            effects.open("timeout")
+
+    client = connect(http_client=httpx2.Client(event_hooks={"request": [open_the_gate]}), max_retries=5)
+
+    reply = ask(client, 'call slow_write {"gate": "timeout"}', timeout=2)
+
+    assert "passed" in reply.choices[0].message.content
+    assert effects.args("slow_write").count({"gate": "timeout"}) == 1
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_repeat_whose_first_attempt_is_lost_does_not_get_the_earlier_answer(connect, effects, stream):
+    def lose_the_first_attempt(request):
+        if request.headers["X-Stainless-Retry-Count"] == "0":
+            raise httpx2.ConnectError("The connection was refused.")
+
+    unlucky = connect(http_client=httpx2.Client(event_hooks={"request": [lose_the_first_attempt]}))
+    label = {"label": f"twice {stream}"}
+    message = f"call write {json.dumps(label)}"
+    first = ask(connect(), message, stream=stream)
+    session = (list(first)[-1] if stream else first).agentsite["session_id"]
+
+    with pytest.raises(openai.ConflictError, match=f"started nothing.*{session}"):
+        ask(unlucky, message, stream=stream)
+
+    assert effects.args("write").count(label) == 1
+
+
+def test_with_a_key_a_reply_that_was_lost_is_given_again(connect, effects):
     def lose_the_first_reply(response):
         if response.request.headers["X-Stainless-Retry-Count"] == "0":
             raise httpx2.ReadError("The connection dropped.")
 
     client = connect(http_client=httpx2.Client(event_hooks={"response": [lose_the_first_reply]}))
 
-    whole = ask(client, 'call write {"label": "retried"}').choices[0].message.content
-    streamed = text_of(ask(client, 'call write {"label": "retried"}', stream=True))
+    reply = ask(client, 'call write {"label": "retried"}', extra_headers={"Idempotency-Key": "lost"})
 
-    assert whole == streamed == "Results: wrote retried"
-    assert effects.args("write").count({"label": "retried"}) == 2  # once for each request
+    assert reply.choices[0].message.content == "Results: wrote retried"
+    assert effects.args("write").count({"label": "retried"}) == 1
+
+
+def test_a_client_is_gone_after_its_timeout_though_a_proxy_stays(site, effects):
+    api, label = site.api(), {"gate": "proxy"}
+    body = {"model": "bank", "messages": [{"role": "user", "content": 'call slow_write {"gate": "proxy"}'}]}
+
+    def attempt(count):
+        headers = {"X-Stainless-Retry-Count": str(count), "X-Stainless-Read-Timeout": "0.01"}
+        return api.post("/api/v1/chat/completions", json=body, headers=headers)
+
+    with ThreadPoolExecutor(1) as pool:
+        held = pool.submit(attempt, 0)
+        wait_until(lambda: label in effects.args("slow_write"))
+        effects.open("proxy")
+        held.result()
+
+    assert attempt(1).headers["Idempotent-Replayed"] == "true"
+    assert effects.args("slow_write").count(label) == 1
 
 
 def test_a_retry_repeats_no_request_that_differs_in_any_way(client):
@@ -169,10 +218,12 @@ def test_a_retry_gets_no_turn_whose_client_is_still_there_but_one_whose_client_l
     with attempt(0) as first:
         wait_until(lambda: label in effects.args("slow_write"))
         with attempt(1) as refused:
-            assert refused.status_code == 409 and b"still had its own client" in refused.read()
+            assert refused.status_code == 409 and b"started nothing" in refused.read()
     with attempt(1) as joined:
         effects.open("retry")
         assert b"passed" in joined.read()
+    with attempt(1) as late:
+        assert late.status_code == 409
 
     assert [reply.headers.get("Idempotent-Replayed") for reply in (first, joined)] == [None, "true"]
     assert effects.args("slow_write").count(label) == 1

@@ -3,6 +3,7 @@
 import json
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
+from datetime import timedelta
 from typing import Any
 
 from django.http import HttpResponse
@@ -33,8 +34,8 @@ class Completion:
         self._ending = Ending("finished")
         self._finish_reason = "stop"
 
-    async def response(self) -> HttpResponse:
-        with connections.connected(self._stream.session.pk):
+    async def response(self, client_timeout: timedelta | None) -> HttpResponse:
+        with connections.connected(self._stream.session.pk, client_timeout):
             deltas = [delta async for delta in self._deltas() if delta]
         if failure := self._failure():
             return errors.detail(*failure, X_Should_Retry="false")

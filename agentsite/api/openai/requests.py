@@ -109,15 +109,15 @@ def start(
     last = request.conversation[-1]
     uploads = [transcripts.upload_from_url(url, n, name) for n, (url, name) in enumerate(last.files, 1)]
     session, is_new = _session_for(actor, app, request, attempt, fingerprint)
-    if is_new:
-        retries.note_first_arrival(attempt, session)
+    if is_new and not attempt.key:
+        retries.note_arrival(attempt, session)
     try:
         sent = actions.send(actor, session.pk, last.text, uploads=uploads, mode="alone", key="request")
     except actions.Refused:
         if is_new:
             actions.delete_session(actor, session.pk)
         raise
-    return transcripts.started_by(sent), sent.repeated
+    return transcripts.started_by(sent), not is_new
 
 
 def _session_for(

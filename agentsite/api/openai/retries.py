@@ -1,12 +1,11 @@
 """Tells which earlier request a request repeats.
 
 OpenAI's SDKs send no key, only a count of their retries. A retry whose first attempt never arrived then looks
-like one whose reply was lost, so what is known of the identical requests must tell them apart: which attempt
-started each, its timing, and whether its client is still connected.
+like one whose reply was lost. So without a key a turn's answer is given once: a retry gets it only if no
+client has, and is otherwise refused.
 """
 
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import timedelta
 
 from django.core.cache import cache
@@ -34,9 +33,10 @@ class Attempt(BaseModel):
     def timeout(self) -> timedelta | None:
         """Some versions of the SDKs send a word in place of a number."""
         try:
-            return min(timedelta(seconds=float(self.read_timeout)), timedelta(days=30))
+            stated = timedelta(seconds=float(self.read_timeout))
         except (ValueError, OverflowError):
             return None
+        return min(stated, timedelta(days=30)) if stated > timedelta(0) else None
 
 
 def fingerprint(request: HttpRequest) -> str:
@@ -45,7 +45,9 @@ def fingerprint(request: HttpRequest) -> str:
     return digest(repr([*sender, request.body]))
 
 
-def note_first_arrival(attempt: Attempt, session: rows.Session) -> None:
+def note_arrival(attempt: Attempt, session: rows.Session) -> None:
+    """Call it when an attempt without a key starts a session."""
+    connections.owe_answer(session.pk)
     if attempt.retries:
         cache.set(_arrival_key(session), attempt.retries, UNSTATED_TIMEOUT.total_seconds())
 
@@ -57,54 +59,46 @@ def repeated(attempt: Attempt, alike: Iterable[rows.Session]) -> rows.Session | 
     arrivals = {_arrival_key(session): session for session in alike}
     counts = cache.get_many(arrivals)
     # A request's count only rises, so one that this attempt or a later one started is another request.
-    candidates = [session for key, session in arrivals.items() if counts.get(key, 0) < attempt.retries]
-    if not candidates and len(arrivals) >= CANDIDATES:
-        raise _unsure(next(iter(arrivals.values())), "has been answered")
-    for session in candidates:
-        with suppress(actions.Conflict):
-            if connections.state_of(session.pk) == "left" and repeats(attempt, session):
-                return session
-    return next((session for session in candidates[:1] if repeats(attempt, session)), None)
+    earlier = [session for key, session in arrivals.items() if counts.get(key, 0) < attempt.retries]
+    if not earlier and len(arrivals) >= CANDIDATES:
+        raise _unsure(next(iter(arrivals.values())))
+    possible = [session for session in earlier if not _is_too_old(attempt, session)]
+    owed = [each for each in possible if connections.is_owed(each.pk) and _is_expected(attempt, each)]
+    if possible and not owed:
+        raise _unsure(possible[0])
+    return min(owed, key=lambda session: connections.is_connected(session.pk), default=None)
 
 
-async def check_abandoned(attempt: Attempt, earlier: rows.Session) -> None:
-    """A request whose client still waits is probably another one.
-
-    A proxy may keep a connection open that its own client has left, so this attempt starts no turn either.
-    """
-    if not _has_timed_out(attempt, earlier) and await connections.stays_connected(earlier.pk):
-        raise _unsure(earlier, "still had its own client")
+async def take_over(earlier: rows.Session) -> None:
+    """A request whose client stays is probably another one, but a proxy may be holding its connection."""
+    if not await connections.take_over(earlier.pk):
+        raise _unsure(earlier)
 
 
-def repeats(attempt: Attempt, earlier: rows.Session) -> bool:
-    """Whether an attempt without a key belongs to this identical request. Raises Conflict if unsure."""
-    if not attempt.retries:
-        return False
+def _is_too_old(attempt: Attempt, earlier: rows.Session) -> bool:
+    """Whether that request's client has surely used up this many retries."""
+    if attempt.timeout:
+        return bool(earlier.now - earlier.created_at > attempt.retries * (attempt.timeout + LONGEST_PAUSE))
+    return earlier.now - earlier.updated_at > UNSTATED_TIMEOUT and not _is_working(earlier)
+
+
+def _is_expected(attempt: Attempt, earlier: rows.Session) -> bool:
+    """Whether that request's own retry would come now."""
     age, idle = earlier.now - earlier.created_at, earlier.now - earlier.updated_at
-    is_working = status_of(earlier.pk).state in ("queued", "running")
     pauses = attempt.retries * USUAL_PAUSE
-    if (timeout := attempt.timeout) and timeout > timedelta(0):
-        if age > attempt.retries * (timeout + LONGEST_PAUSE):
-            return False
-        if _has_timed_out(attempt, earlier):
-            return True
-    elif idle > UNSTATED_TIMEOUT and not is_working:
-        return False
-    if is_working or idle < pauses or not earlier.turn_id:
-        return True
-    raise _unsure(earlier, "has been answered")
+    has_timed_out = bool(attempt.timeout and abs(age - attempt.timeout) < pauses)
+    return has_timed_out or idle < pauses or not earlier.turn_id or _is_working(earlier)
 
 
-def _has_timed_out(attempt: Attempt, earlier: rows.Session) -> bool:
-    """Whether the attempt comes just when a client would have given up on that reply."""
-    age = earlier.now - earlier.created_at
-    return bool(attempt.timeout and abs(age - attempt.timeout) < attempt.retries * USUAL_PAUSE)
+def _is_working(session: rows.Session) -> bool:
+    return status_of(session.pk).state in ("queued", "running")
 
 
-def _unsure(earlier: rows.Session, why: str) -> actions.Conflict:
+def _unsure(earlier: rows.Session) -> actions.Conflict:
     return actions.Conflict(
-        f"Nothing ran, since this retry may repeat the request of the session {earlier.public_id}, which "
-        f"{why}. If it is a new request, send it again. An Idempotency-Key header avoids this."
+        f"This retry started nothing. An identical request was accepted, and its answer is in the session "
+        f"{earlier.public_id}. If you meant another request, send it again. An Idempotency-Key header "
+        "tells the two apart."
     )
 
 

@@ -43,7 +43,7 @@ def complete_chat(request: Request, body: requests.ChatRequest, attempt: Header[
     async def reply(found: tuple[Started, bool]) -> HttpResponseBase:
         started, is_replay = found
         if is_replay and not attempt.key:
-            await retries.check_abandoned(attempt, started.session)
+            await retries.take_over(started.session)
         page_url = site + reverse("chat:session", args=[started.session.pk])
         completion = Completion(started, page_url, streaming=bool(body.stream), output_only=output_only)
         response: HttpResponseBase
@@ -51,7 +51,7 @@ def complete_chat(request: Request, body: requests.ChatRequest, attempt: Header[
             with_usage = bool(body.stream_options and body.stream_options.include_usage)
             response = EventStream(completion.frames(with_usage=with_usage))
         else:
-            response = await completion.response()
+            response = await completion.response(attempt.timeout)
         if is_replay:
             response["Idempotent-Replayed"] = "true"
         return response
