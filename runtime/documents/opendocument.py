@@ -10,6 +10,7 @@ from runtime.documents import cells, limits, markdown
 from runtime.documents.document import Document, Omission, Section, Unreadable
 from runtime.documents.opendocument_numbers import write_numbers
 from runtime.documents.package import Element, Package, attribute, local_name
+from runtime.documents.shapes import has_diagram
 
 MIME_TYPE = "application/vnd.oasis.opendocument."
 HTML_TAGS = {"p": "p", "list": "ul", "list-item": "li", "table": "table", "table-row": "tr"}
@@ -65,6 +66,7 @@ class _Reader:
         margins = (margin for each in styles for margin in each.iterfind(".//{*}master-page/*"))
         html = "".join(f"<p>{self._html(each)}</p>" for each in margins) + self._html(body)
         self.document.sections.append(Section(markdown.from_html(html)))
+        self._report_diagram(body)
 
     def read_slides(self, body: Element) -> None:
         self.document.unit = "slide"
@@ -72,6 +74,7 @@ class _Reader:
             if self._page > limits.PAGES:
                 raise Unreadable("pages")
             self.document.sections.append(Section(markdown.from_html(self._html(slide)), self._page))
+            self._report_diagram(slide)
 
     def read_sheets(self, body: Element) -> None:
         self.document.unit = "sheet"
@@ -84,6 +87,11 @@ class _Reader:
             self.document.sections.append(
                 cells.sheet(self._page, name, self._rows(sheet), hidden=is_hidden, notes=notes)
             )
+            self._report_diagram(sheet)
+
+    def _report_diagram(self, element: Element) -> None:
+        if has_diagram(element):
+            self.document.omissions.append(Omission("charts", self._page))
 
     def _rows(self, sheet: Element) -> Iterator[list[str]]:
         """Empty cells and rows are stored as runs, which may reach the sheet's far edge."""

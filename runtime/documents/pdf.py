@@ -11,6 +11,7 @@ from pypdfium2 import raw
 from runtime.documents import limits
 from runtime.documents.document import Document, Omission, Section, Unreadable
 from runtime.documents.pdf_drawings import has_figure
+from runtime.documents.pdf_paths import Box, read_path
 
 FIGURE_SHARE = 0.05  # of a page's area: a logo covers less
 SCAN_SHARE = 0.4
@@ -32,7 +33,7 @@ def parse(data: bytes, max_pictures: int) -> Document:
         text = _plain(layer.get_text_range())
         if len(_UNMAPPED.findall(text)) > len(text) / 4:  # its font does not say which letters it draws
             text = ""
-        if omission := _beyond_text(page, text, number):
+        if omission := _beyond_text(page, layer, text, number):
             unread.append(omission)
         document.sections.append(Section("\n".join([text, *_annotations(pdf, page, layer)]).strip(), number))
         page.close()
@@ -68,7 +69,7 @@ def _plain(text: str) -> str:
     return "\n".join(text.replace("\ufffe", "-\n").replace("\0", "\ufffd").splitlines()).strip()
 
 
-def _beyond_text(page: pdfium.PdfPage, text: str, number: int) -> Omission | None:
+def _beyond_text(page: pdfium.PdfPage, layer: pdfium.PdfTextPage, text: str, number: int) -> Omission | None:
     objects = list(page.get_objects())
     covered = sum(_area(each) for each in objects if each.type == raw.FPDF_PAGEOBJ_IMAGE)
     share = covered / (page.get_width() * page.get_height())
@@ -77,7 +78,11 @@ def _beyond_text(page: pdfium.PdfPage, text: str, number: int) -> Omission | Non
     if is_scan or (not text and objects):
         return Omission("page", number)
     is_drawing = len(text) < STAMP_CHARACTERS and sum(map(_curves, paths)) >= DRAWING_SEGMENTS
-    is_drawing = is_drawing or has_figure(paths)
+    is_drawing = is_drawing or has_figure(
+        list(map(read_path, paths)),
+        Box(*page.get_bbox()),
+        lambda box: bool(layer.get_text_bounded(*box).strip()),
+    )
     is_marked = any(kind in (raw.FPDF_ANNOT_INK, raw.FPDF_ANNOT_STAMP) for kind, _ in _each_annotation(page))
     return Omission("pictures", number) if share >= FIGURE_SHARE or is_drawing or is_marked else None
 

@@ -12,6 +12,7 @@ from runtime.documents import limits, markdown, picture
 from runtime.documents.document import Document, Missing, Omission, Section, Unreadable
 from runtime.documents.numbering import Level, NumberedList
 from runtime.documents.package import paragraphs, parse_xml
+from runtime.documents.shapes import has_diagram
 
 MIME_TYPE = "application/vnd.openxmlformats-officedocument.presentationml.presentation"
 UNREAD_ELEMENTS: dict[str, Missing] = {
@@ -46,6 +47,8 @@ def parse(data: bytes, max_pictures: int) -> Document:
             what for tag, what in UNREAD_ELEMENTS.items() if slide.element.find(f".//{tag}") is not None
         )
         document.omissions += [Omission(what, number) for what in unread]
+        if has_diagram(slide.element):
+            document.omissions.append(Omission("charts", number))
         document.sections.append(Section("\n\n".join(block for block in blocks if block.strip()), number))
     return document
 

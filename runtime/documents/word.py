@@ -8,6 +8,7 @@ import mammoth
 from runtime.documents import markdown
 from runtime.documents.document import Document, Missing, Omission, Section
 from runtime.documents.package import Package, paragraphs
+from runtime.documents.shapes import has_diagram
 from runtime.documents.word_numbers import write_numbers
 
 MIME_TYPE = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
@@ -48,6 +49,8 @@ def parse(data: bytes, max_pictures: int) -> Document:
     blocks = [*_margins(package, "Header"), markdown.from_html(converted.value), *_margins(package, "Footer")]
     document.sections.append(Section("\n\n".join(blocks).strip()))
     document.omissions += [Omission(what) for what, parts in UNREAD_PARTS.items() if package.names(parts)]
+    if has_diagram(body):
+        document.omissions.append(Omission("charts"))
     if any("oMath" in warning.message for warning in converted.messages):
         document.omissions.append(Omission("equations"))
     if any("altChunk" in warning.message for warning in converted.messages):

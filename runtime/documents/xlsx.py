@@ -15,6 +15,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from runtime.documents import cells
 from runtime.documents.document import Document, Missing, Omission, Unreadable
 from runtime.documents.package import Element, Package, attribute
+from runtime.documents.shapes import has_diagram
 
 MIME_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
@@ -47,6 +48,8 @@ def parse(data: bytes, max_pictures: int) -> Document:
 
         picture.add_embedded(document, partial(package.read, name), None, max_pictures)
     document.omissions += [Omission(what) for what, names in UNREAD_PARTS.items() if package.names(names)]
+    if any(has_diagram(package.xml(name)) for name in package.names(r"xl/drawings/[^/]+\.xml")):
+        document.omissions.append(Omission("charts"))
     return document
 
 

@@ -12,6 +12,7 @@ from docx.oxml.ns import nsdecls
 from PIL import Image
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
+from pptx.enum.shapes import MSO_CONNECTOR, MSO_SHAPE
 from pypdf import PdfReader, PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
@@ -139,4 +140,20 @@ def deck():
     sales.add_series("Sales", [7.5])
     second.shapes.add_chart(XL_CHART_TYPE.PIE, 0, 1_000_000, 2_000_000, 2_000_000, sales)
     second.shapes.add_picture(io.BytesIO(picture()), 0, 4_000_000)
+    return saved(presentation.save)
+
+
+def diagram():
+    """A banner, two boxes, and two text boxes with a connector."""
+    presentation = pptx.Presentation()
+    banner, boxes, joined = (
+        presentation.slides.add_slide(presentation.slide_layouts[5]).shapes for _ in range(3)
+    )
+    banner.add_shape(MSO_SHAPE.RECTANGLE, 0, 0, 900_000, 400_000).text = "Draft"
+    for left, text in ((0, "Order"), (2_000_000, "Refund")):
+        boxes.add_shape(MSO_SHAPE.RECTANGLE, left, 2_000_000, 900_000, 400_000).text = text
+        joined.add_textbox(left, 2_000_000, 900_000, 400_000).text = text
+    connector = joined.add_connector(MSO_CONNECTOR.STRAIGHT, 0, 0, 1, 1)
+    connector.begin_connect(joined[1], 3)
+    connector.end_connect(joined[2], 1)
     return saved(presentation.save)

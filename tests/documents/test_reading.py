@@ -178,6 +178,13 @@ def test_a_deck_is_read_by_slide(kind):
     assert ("| Sales | North | 7.5 |" in second.text) != (Omission("charts", 2) in document.omissions)
 
 
+@pytest.mark.parametrize("kind", ["pptx", "odp"])
+def test_a_slides_diagram_is_reported_and_a_banner_is_not(kind):
+    document = read(samples.diagram() if kind == "pptx" else (SAVED / "diagram.odp").read_bytes())
+    assert document.omissions == [Omission("charts", 2), Omission("charts", 3)]
+    assert "Order" in document.sections[1].text
+
+
 # PDF
 
 
@@ -236,10 +243,24 @@ def test_scanned_pages_are_pictures_and_those_past_the_limit_are_reported():
         ("2 0 0 2 0 0 cm 5 5 25 10 re S 50 30 25 10 re S 30 10 m 62 10 l 62 30 l S", True),
         ("10 70 90 20 re f 10 10 90 20 re f 10 10 m 10 90 l S 55 30 m 55 70 l S 100 10 m 100 90 l S", False),
         ("10 70 90 20 re S 10 10 90 20 re S 10 50 m 100 50 l S", False),
+        ("10 10 50 30 re S 100 10 50 30 re S", True),
+        ("0.5 g 10 10 60 12 re f 80 30 40 12 re f", True),
+        ("10 10 120 70 re S 30 30 50 30 re S", True),
+        ("10 10 90 20 re S 10 36 90 20 re S 10 62 90 20 re S", True),
+        (
+            "".join(f"{x} 10 50 1 re {x} 40 50 1 re {x} 10 1 30 re {x + 50} 10 1 31 re f " for x in (10, 90)),
+            True,
+        ),
+        ("0.5 g 10 20 90 20 re f 10 60 90 20 re f 10 130 90 20 re f", False),
+        ("0.5 g 10 10 60 40 re f 70 10 60 40 re f 16 16 48 28 re f 1 g 140 10 40 40 re f", False),
+        ("0.5 g 10 97 28 14 re f 70 97 28 14 re f", False),
+        ("5 5 190 190 re S 20 20 90 30 re S", False),
     ],
     ids=[
         *("line chart", "pie chart", "bar chart", "table", "logo", "flowchart", "tree in one path"),
         *("scaled elbow", "table with merged rows", "two frames and a rule"),
+        *("boxes side by side", "timeline", "nested boxes", "layers", "boxes of four rules"),
+        *("frames among text", "shaded cells", "highlighted words", "page border and a frame"),
     ],
 )
 def test_a_drawing_on_a_page_full_of_text_is_a_picture(drawing, is_figure):

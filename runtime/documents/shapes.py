@@ -1,0 +1,46 @@
+"""Finds a diagram among the drawn shapes of an office file, whose text alone does not say how they relate."""
+
+from runtime.documents.package import Element, attribute, local_name
+
+_DRAWINGML = ("{*}sp", "{*}cxnSp", "{*}wsp")
+_OPENDOCUMENT = "urn:oasis:names:tc:opendocument:xmlns:drawing:1.0"
+_VML = "urn:schemas-microsoft-com:vml"
+_OTHERS = (
+    *(
+        f"{{{_OPENDOCUMENT}}}{name}"
+        for name in (
+            "custom-shape",
+            "rect",
+            "ellipse",
+            "circle",
+            "polygon",
+            "polyline",
+            "path",
+            "line",
+            "connector",
+        )
+    ),
+    *(f"{{{_VML}}}{name}" for name in ("rect", "roundrect", "oval", "line", "polyline")),
+)
+
+
+def has_diagram(element: Element) -> bool:
+    """Two shapes, or a line that is attached to something. A single shape is a banner or a callout."""
+    drawn = [shape for shape in element.iter(*_DRAWINGML, *_OTHERS) if _is_drawn(shape)]
+    return len(drawn) > 1 or any(map(_is_attached, drawn))
+
+
+def _is_drawn(shape: Element) -> bool:
+    if any(local_name(each) == "Fallback" for each in shape.iterancestors()):  # a copy for older programs
+        return False
+    if shape.tag in _OTHERS:
+        return not attribute(shape, "hr")
+    is_text_box = shape.find(".//{*}cNvSpPr[@txBox='1']") is not None or shape.find(".//{*}ph") is not None
+    return not is_text_box or shape.find("{*}spPr/{*}ln/{*}solidFill") is not None
+
+
+def _is_attached(shape: Element) -> bool:
+    ends = shape.iter("{*}stCxn", "{*}endCxn")
+    return next(ends, None) is not None or bool(
+        attribute(shape, "start-shape") or attribute(shape, "end-shape")
+    )
