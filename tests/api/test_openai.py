@@ -3,6 +3,7 @@
 import base64
 import json
 from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
 
 import httpx2
 import openai
@@ -227,6 +228,27 @@ def test_a_retry_gets_no_turn_whose_client_is_still_there_but_one_whose_client_l
 
     assert [reply.headers.get("Idempotent-Replayed") for reply in (first, joined)] == [None, "true"]
     assert effects.args("slow_write").count(label) == 1
+
+
+def test_identical_requests_that_are_cut_at_once_each_get_a_turn_back(site, effects):
+    api, label = site.api(), {"gate": "all"}
+    body = {"model": "bank", "messages": [{"role": "user", "content": 'call slow_write {"gate": "all"}'}]}
+
+    def attempt(count):
+        headers = {"X-Stainless-Retry-Count": str(count)}
+        with api.stream(
+            "POST", "/api/v1/chat/completions", json=body | {"stream": True}, headers=headers
+        ) as reply:
+            everyone.wait(20)
+            return reply.status_code
+
+    everyone = Barrier(4)
+    with ThreadPoolExecutor(4) as pool:
+        statuses = [list(pool.map(attempt, [count] * 4)) for count in (0, 1)]
+    effects.open("all")
+
+    assert statuses == [[200] * 4] * 2
+    wait_until(lambda: effects.args("slow_write").count(label) == 4)
 
 
 def test_a_clients_tools_are_refused_unless_it_wants_none_called(client):

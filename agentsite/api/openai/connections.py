@@ -34,6 +34,11 @@ def is_connected(session_id: int) -> bool:
     return cache.has_key(_connected_key(session_id))
 
 
+def claim(session_id: int, retries: int) -> bool:
+    """So that identical requests, cut and retried at once, do not all ask for the same answer."""
+    return cache.add(f"openai-claimed:{session_id}:{retries}", True, CONNECTED_SECONDS)
+
+
 @contextmanager
 def connected(session_id: int, timeout: timedelta | None = None) -> Iterator[None]:
     """Around a reply, which a disconnect cancels. After `timeout` the client is gone, even behind a proxy."""

@@ -66,7 +66,9 @@ def repeated(attempt: Attempt, alike: Iterable[rows.Session]) -> rows.Session | 
     owed = [each for each in possible if connections.is_owed(each.pk) and _is_expected(attempt, each)]
     if possible and not owed:
         raise _unsure(possible[0])
-    return min(owed, key=lambda session: connections.is_connected(session.pk), default=None)
+    owed.sort(key=lambda session: connections.is_connected(session.pk))
+    unclaimed = (session for session in owed if connections.claim(session.pk, attempt.retries))
+    return next(unclaimed, owed[0]) if owed else None
 
 
 async def take_over(earlier: rows.Session) -> None:
