@@ -11,7 +11,7 @@ from pypdfium2 import raw
 from runtime.documents import limits
 from runtime.documents.document import Document, Omission, Section, Unreadable
 from runtime.documents.pdf_drawings import has_figure
-from runtime.documents.pdf_paths import Box, read_path
+from runtime.documents.pdf_paths import Box, Path, read_path
 
 FIGURE_SHARE = 0.05  # of a page's area: a logo covers less
 SCAN_SHARE = 0.4
@@ -78,13 +78,20 @@ def _beyond_text(page: pdfium.PdfPage, layer: pdfium.PdfTextPage, text: str, num
     if is_scan or (not text and objects):
         return Omission("page", number)
     is_drawing = len(text) < STAMP_CHARACTERS and sum(map(_curves, paths)) >= DRAWING_SEGMENTS
-    is_drawing = is_drawing or has_figure(
-        list(map(read_path, paths)),
-        Box(*page.get_bbox()),
-        lambda box: bool(layer.get_text_bounded(*box).strip()),
-    )
+    is_drawing = is_drawing or _has_figure(page, layer, list(map(read_path, paths)))
     is_marked = any(kind in (raw.FPDF_ANNOT_INK, raw.FPDF_ANNOT_STAMP) for kind, _ in _each_annotation(page))
     return Omission("pictures", number) if share >= FIGURE_SHARE or is_drawing or is_marked else None
+
+
+def _has_figure(page: pdfium.PdfPage, layer: pdfium.PdfTextPage, paths: list[Path]) -> bool:
+    def has_text(box: Box) -> bool:
+        return bool(layer.get_text_bounded(*box).strip())
+
+    area = Box(*page.get_bbox())
+    if page.get_rotation() in (90, 270):  # what is shown one under another is stored side by side
+        turned = [path.transposed for path in paths]
+        return has_figure(turned, area.transposed, lambda box: has_text(box.transposed))
+    return has_figure(paths, area, has_text)
 
 
 def _curves(path: pdfium.PdfObject) -> int:

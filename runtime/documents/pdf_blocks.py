@@ -3,7 +3,7 @@
 Shapes that touch are one *block*, so a table is one. In running text, blocks stand one under another.
 """
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from itertools import pairwise, permutations
 
@@ -33,24 +33,40 @@ def has_arranged_blocks(paths: list[Path], page: Box, has_text: HasText) -> bool
     return any(not has_text(one) and not has_text(other) for one, other in pairwise(gaps))
 
 
+def has_layers(boxes: list[Box], has_text: HasText) -> bool:
+    """Three boxes, each alone in its row with a centred label. They may touch, or have arrows between."""
+    distinct = {box for box in boxes if box.height >= BOX_POINTS}
+    rows = Counter(box.bottom for box in distinct)
+    return sum(rows[box.bottom] == 1 and _has_centred_label(box, has_text) for box in distinct) >= 3
+
+
+def _has_centred_label(box: Box, has_text: HasText) -> bool:
+    margin = box.width / 5
+    sides = (box._replace(right=box.left + margin), box._replace(left=box.right - margin))
+    return not any(map(has_text, sides)) and has_text(box)
+
+
 def _visible_shapes(paths: list[Path], page: Box, has_text: HasText) -> list[Box]:
     """Without logos, and without fills of the colour that is under them, as Word draws behind each line."""
     shapes: list[Box] = []
-    fills: deque[tuple[Box, tuple[int, ...]]] = deque(
-        maxlen=100
-    )  # the latest, since a heat map has thousands
+    fills: deque[tuple[Box, tuple[int, ...]]] = deque(maxlen=100)  # a heat map has thousands
     for path in paths:
         if path.is_slanted and not has_text(path.bounds):
             continue
         for box in map(Box.around, path.outlines):
             if path.fill and not box.is_rule:
                 under = next((fill for area, fill in reversed(fills) if _covers(area, box)), WHITE)
-                if under == path.fill:
+                if under == path.fill and not _may_be_gradient(box, path.fill, page):
                     continue
                 fills.append((box, path.fill))
             if not _is_background(box, page):
                 shapes.append(box)
     return shapes
+
+
+def _may_be_gradient(box: Box, fill: tuple[int, ...], page: Box) -> bool:
+    """PDFium gives a gradient's colour as white. A white background is wide, or as low as a line of text."""
+    return fill == WHITE and box.height >= BOX_POINTS and box.width < page.width / 2
 
 
 def _add(shape: Box, blocks: list[Box]) -> None:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from itertools import product
 
-from runtime.documents.pdf_blocks import BOX_POINTS, HasText, has_arranged_blocks
+from runtime.documents.pdf_blocks import BOX_POINTS, HasText, has_arranged_blocks, has_layers
 from runtime.documents.pdf_paths import RULE_POINTS, Box, Path, Point
 
 DRAWING_POINTS = 70  # across a drawing among text: a logo or an icon is smaller
 ARROWHEAD_POINTS = 12  # a connector may end this far from its box
+GREY_SPREAD = 80  # between a colour's channels: a table's shading is paler or greyer
 
 LineEnd = tuple[Point, Point]  # the end, and the point before it
 
@@ -23,8 +24,35 @@ def has_figure(paths: list[Path], page: Box, has_text: HasText) -> bool:
         _has_bars(boxes)
         or _has_bars([box.transposed for box in boxes])
         or _has_connected_boxes([outline for path in paths for outline in path.outlines])
+        or _has_marked_line([path.bounds for path in paths])
+        or _has_labelled_shapes(paths, has_text)
+        or _has_coloured_cells(paths, has_text)
+        or has_layers(boxes, has_text)
         or has_arranged_blocks(paths, page, has_text)
     )
+
+
+def _has_marked_line(bounds: list[Box]) -> bool:
+    """Three dots on one line, as in a timeline."""
+    dots = [box for box in bounds if not box.is_rule and max(box.width, box.height) < BOX_POINTS]
+    centres = {((dot.left + dot.right) / 2, (dot.bottom + dot.top) / 2) for dot in dots}
+    return any(
+        sum(left - 1 <= x <= right + 1 and bottom - 1 <= y <= top + 1 for x, y in centres) >= 3
+        for left, bottom, right, top in (box for box in bounds if centres and box.is_rule)
+    )
+
+
+def _has_labelled_shapes(paths: list[Path], has_text: HasText) -> bool:
+    """Three slanted shapes with text, such as a row of chevrons. A logo may have one or two."""
+    shapes = {path.bounds for path in paths if path.is_slanted and path.bounds.height >= BOX_POINTS}
+    return sum(map(has_text, shapes)) >= 3
+
+
+def _has_coloured_cells(paths: list[Path], has_text: HasText) -> bool:
+    """Empty coloured boxes in three rows, as in a schedule. Only their colour says anything."""
+    coloured = (path.bounds for path in paths if path.fill and max(path.fill) - min(path.fill) > GREY_SPREAD)
+    cells = (box for box in coloured if min(box.width, box.height) >= BOX_POINTS / 2)
+    return len({round(box.bottom) for box in cells if not has_text(box)}) >= 3
 
 
 def _has_bars(boxes: list[Box]) -> bool:

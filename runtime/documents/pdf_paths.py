@@ -45,13 +45,12 @@ class Box(NamedTuple):
         return Box(self.bottom, self.left, self.top, self.right)
 
     def touches(self, other: "Box") -> bool:
-        gaps = (
-            other.left - self.right,
-            self.left - other.right,
-            other.bottom - self.top,
-            self.bottom - other.top,
+        return (
+            other.left - self.right <= RULE_POINTS
+            and self.left - other.right <= RULE_POINTS
+            and other.bottom - self.top <= RULE_POINTS
+            and self.bottom - other.top <= RULE_POINTS
         )
-        return max(gaps) <= RULE_POINTS
 
     def surrounds(self, other: "Box") -> bool:
         """With a margin on every side."""
@@ -69,6 +68,11 @@ class Path(NamedTuple):
     outlines: list[list[Point]]
     is_slanted: bool
     fill: tuple[int, ...] | None  # its colour, if it has no stroke
+
+    @property
+    def transposed(self) -> "Path":
+        outlines = [[(y, x) for x, y in points] for points in self.outlines]
+        return self._replace(bounds=self.bounds.transposed, outlines=outlines)
 
 
 def read_path(path: pdfium.PdfObject) -> Path:

@@ -3,6 +3,7 @@
 from runtime.documents.package import Element, attribute, local_name
 
 _DRAWINGML = ("{*}sp", "{*}cxnSp", "{*}wsp")
+_PAINTS = ("{*}ln/{*}solidFill", "{*}solidFill", "{*}gradFill")
 _OPENDOCUMENT = "urn:oasis:names:tc:opendocument:xmlns:drawing:1.0"
 _VML = "urn:schemas-microsoft-com:vml"
 _OTHERS = (
@@ -20,7 +21,7 @@ _OTHERS = (
             "connector",
         )
     ),
-    *(f"{{{_VML}}}{name}" for name in ("rect", "roundrect", "oval", "line", "polyline")),
+    *(f"{{{_VML}}}{name}" for name in ("rect", "roundrect", "oval", "line", "polyline", "shape")),
 )
 
 
@@ -33,10 +34,13 @@ def has_diagram(element: Element) -> bool:
 def _is_drawn(shape: Element) -> bool:
     if any(local_name(each) == "Fallback" for each in shape.iterancestors()):  # a copy for older programs
         return False
+    if local_name(shape) == "shape":  # VML's form for a picture and a control too
+        is_outlined = attribute(shape, "stroked") not in ("f", "false")
+        return is_outlined and shape.find("{*}imagedata") is None
     if shape.tag in _OTHERS:
         return not attribute(shape, "hr")
     is_text_box = shape.find(".//{*}cNvSpPr[@txBox='1']") is not None or shape.find(".//{*}ph") is not None
-    return not is_text_box or shape.find("{*}spPr/{*}ln/{*}solidFill") is not None
+    return not is_text_box or any(shape.find(f"{{*}}spPr/{paint}") is not None for paint in _PAINTS)
 
 
 def _is_attached(shape: Element) -> bool:

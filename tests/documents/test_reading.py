@@ -8,12 +8,15 @@ import sys
 import zipfile
 from pathlib import Path
 
+import docx
 import openpyxl
 import pptx
 import pytest
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls
 from PIL import ExifTags, Image
 from pptx.oxml.ns import qn
-from pypdf import PdfWriter
+from pypdf import PdfReader, PdfWriter
 from pypdf.annotations import FreeText
 from pypdf.generic import ArrayObject, DictionaryObject, NameObject, NumberObject, TextStringObject
 
@@ -185,6 +188,23 @@ def test_a_slides_diagram_is_reported_and_a_banner_is_not(kind):
     assert "Order" in document.sections[1].text
 
 
+def test_filled_text_boxes_are_a_diagram():
+    presentation = pptx.Presentation()
+    shapes = presentation.slides.add_slide(presentation.slide_layouts[6]).shapes
+    for left in (0, 20):
+        shapes.add_textbox(left, 0, 9, 9).fill.solid()
+    assert read(saved(presentation.save)).omissions == [Omission("charts", 1)]
+
+
+@pytest.mark.parametrize("stroked", ["t", "f"])
+def test_an_older_words_text_boxes_are_a_diagram_if_outlined(stroked):
+    document = docx.Document()
+    box = f'<shape xmlns="urn:schemas-microsoft-com:vml" stroked="{stroked}"><textbox/></shape>'
+    run = document.add_paragraph("Plan").add_run().element
+    run.append(parse_xml(f"<w:pict {nsdecls('w')}>{box * 2}</w:pict>"))
+    assert read(saved(document.save)).omissions == [Omission("charts")] * (stroked == "t")
+
+
 # PDF
 
 
@@ -252,20 +272,34 @@ def test_scanned_pages_are_pictures_and_those_past_the_limit_are_reported():
             True,
         ),
         ("0.5 g 10 20 90 20 re f 10 60 90 20 re f 10 130 90 20 re f", False),
-        ("0.5 g 10 10 60 40 re f 70 10 60 40 re f 16 16 48 28 re f 1 g 140 10 40 40 re f", False),
+        ("0.5 g 10 10 60 40 re f 70 10 60 40 re f 16 16 48 28 re f 1 g 140 10 40 14 re f", False),
         ("0.5 g 10 97 28 14 re f 70 97 28 14 re f", False),
         ("5 5 190 190 re S 20 20 90 30 re S", False),
+        ("".join(f"10 {y} 180 24 re S BT 95 {y + 8} Td (UI) Tj ET " for y in (10, 34, 58)), True),
+        ("".join(f"10 {y} 180 24 re S BT 15 {y + 8} Td (UI) Tj ET " for y in (10, 34, 58)), False),
+        ("10 30 m 190 30 l S 20 26 8 8 re f 90 26 8 8 re f 160 26 8 8 re f", True),
+        ("".join(f"{x} 90 m {x + 50} 105 l {x} 120 l f " for x in (10, 60, 110)), True),
+        ("0 0.5 1 rg 10 10 40 20 re f 50 30 40 20 re f 90 50 40 20 re f", True),
+        ("1 g 10 10 50 30 re f 100 10 50 30 re f", True),
     ],
     ids=[
         *("line chart", "pie chart", "bar chart", "table", "logo", "flowchart", "tree in one path"),
         *("scaled elbow", "table with merged rows", "two frames and a rule"),
         *("boxes side by side", "timeline", "nested boxes", "layers", "boxes of four rules"),
         *("frames among text", "shaded cells", "highlighted words", "page border and a frame"),
+        *("layers that touch", "table of one column", "dots on a line", "chevrons", "schedule"),
+        "gradients, which read as white",
     ],
 )
 def test_a_drawing_on_a_page_full_of_text_is_a_picture(drawing, is_figure):
     document = read(pdf("word " * 60, drawing=drawing), max_pictures=0)
     assert document.omissions == [Omission("pictures", 1)] * is_figure
+
+
+def test_a_rotated_page_is_judged_as_it_is_shown():
+    frames = pdf("word " * 60, drawing="10 10 30 70 re S 100 10 30 70 re S")
+    turned = pdf(PdfReader(io.BytesIO(frames)).pages[0].rotate(90))
+    assert read(frames).pictures and not read(turned).pictures
 
 
 # Pictures
