@@ -49,5 +49,5 @@ def add_collection(**kwargs: Any) -> None:
         collection, is_new = Collection.objects.get_or_create(defaults, name=COLLECTION)
         if is_new:
             folders.sync(collection, FOLDER, folders.files_in(FOLDER))
-            while documents.read_next(collection):
+            while documents.read_next(collection, "utf-8"):  # to guess it would load 27 MB of models
                 pass

@@ -72,7 +72,7 @@ def remove(collection: Collection, path: str) -> None:
         document.delete()
 
 
-def read_next(collection: Collection) -> bool:
+def read_next(collection: Collection, encoding: str | None = None) -> bool:
     """Index one waiting document, from where an earlier attempt stopped. Returns whether there was one."""
     if (document := collection.documents.filter(status=Status.WAITING).order_by("pk").first()) is None:
         return False
@@ -81,7 +81,7 @@ def read_next(collection: Collection) -> bool:
     elif upload := Upload.objects.filter(document=document).first():
         Document.objects.filter(pk=document.pk).update(attempts=F("attempts") + 1)
         try:
-            read = reader.read_document(bytes(upload.data), document.path, max_pictures=0)
+            read = reader.read_document(bytes(upload.data), document.path, encoding=encoding, max_pictures=0)
         except reader.Unreadable as error:
             _fail(collection, document, error.describe)
         else:

@@ -1,8 +1,12 @@
 """What a command does first: reach the servers, and bring the database up to date."""
 
+import os
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from django.conf import settings
 from django.core.files import locks
@@ -33,9 +37,21 @@ def check_redis() -> None:
 
 def migrate() -> None:
     """Apply missing migrations. Of processes that start together, one does and the others wait."""
-    with _sqlite_lock() if settings.AGENTSITE_EMBEDDED else _postgresql_lock() as may_lack:
-        if may_lack and lacks_migrations():
-            call_command("migrate", verbosity=0, interactive=False)
+    _check_database()
+    if lacks_migrations():
+        with _sqlite_lock() if settings.AGENTSITE_EMBEDDED else _postgresql_lock():
+            if lacks_migrations():
+                call_command("migrate", verbosity=0, interactive=False)
+
+
+def migrate_in_child() -> None:
+    """For a process that serves. Applying the migrations itself would leave it 60 MB larger."""
+    _check_database()
+    if lacks_migrations():
+        code = "from agentsite.serving import startup; startup.migrate()"
+        command = [sys.executable, "-m", "agentsite", "shell", "--no-imports", "--command", code]
+        if subprocess.run(command, env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}).returncode:
+            raise CommandError("The database could not be migrated. The cause is above.")
 
 
 def lacks_migrations() -> bool:
@@ -43,42 +59,49 @@ def lacks_migrations() -> bool:
     return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
 
 
+def _check_database() -> None:
+    if not settings.AGENTSITE_EMBEDDED:
+        _connect_to_postgresql().close()
+        return
+    try:
+        with _sqlite_lock():  # a new file's journal mode can be set by only one process at a time
+            connection.ensure_connection()
+    except DatabaseError as error:
+        raise CommandError(f"Cannot open {connection.settings_dict['NAME']}: {error}") from None
+
+
 @contextmanager
-def _sqlite_lock() -> Iterator[bool]:
+def _sqlite_lock() -> Iterator[None]:
     with (settings.AGENTSITE_DATA_DIR / "migrate.lock").open("w") as file:
         locks.lock(file, locks.LOCK_EX)
-        try:
-            connection.ensure_connection()
-        except DatabaseError as error:
-            raise CommandError(f"Cannot open {connection.settings_dict['NAME']}: {error}") from None
-        yield True
+        yield
 
 
 @contextmanager
-def _postgresql_lock() -> Iterator[bool]:
+def _postgresql_lock() -> Iterator[None]:
     """It is a transaction's lock, since a pooler keeps a session on one connection only for that long.
 
-    With nothing to migrate it yields False and takes no lock. A holder whose connection went silent would
-    keep every later process from starting.
+    Take it only if there is work. A holder whose connection went silent keeps all others waiting.
     """
-    import psycopg  # the embedded size never loads it
-
     from agentsite.ledger.postgresql.base import NO_IDLE_LIMIT
-    from agentsite.ledger.postgresql.deadline import DeadlineConnection
 
-    # Outside the pool, which would retry for seconds before it reports an error.
-    try:
-        holder = DeadlineConnection.connect(**connection.get_connection_params())
-    except psycopg.Error as error:
-        reason = str(error).splitlines()[0]
-        raise CommandError(f"Cannot reach the database (DATABASE_URL): {reason}") from None
-    with holder:
-        if not lacks_migrations():
-            yield False
-            return
+    with _connect_to_postgresql() as holder:
         # Waiting in a statement would take up a pooler's connections, of which the migration needs one.
         while holder.execute("SELECT pg_try_advisory_xact_lock(%s)", [MIGRATION_LOCK]).fetchone() != (True,):
             holder.rollback()
             time.sleep(0.1)
         holder.execute(NO_IDLE_LIMIT)
-        yield True
+        yield
+
+
+def _connect_to_postgresql() -> Any:
+    """Outside the pool, which would retry for seconds before it reports an error."""
+    import psycopg  # the embedded size never loads it
+
+    from agentsite.ledger.postgresql.deadline import DeadlineConnection
+
+    try:
+        return DeadlineConnection.connect(**connection.get_connection_params())
+    except psycopg.Error as error:
+        reason = str(error).splitlines()[0]
+        raise CommandError(f"Cannot reach the database (DATABASE_URL): {reason}") from None

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import httpx_aiohttp  # noqa: F401 (or the first model call would hold up every turn while it is imported)
 from celery.concurrency import get_implementation
 from celery.worker import state
 from django.core.management import CommandError
@@ -27,7 +28,7 @@ def run(**celery_options: Any) -> None:
     startup.require_production_size("worker")
     with process.until_stopped() as roles:
         startup.check_redis()
-        startup.migrate()
+        startup.migrate_in_child()
         roles.enter_context(working(**celery_options))
         print("agentsite is running a worker (Ctrl-C stops it)", flush=True)
 

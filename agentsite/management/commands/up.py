@@ -20,7 +20,7 @@ class Command(ServingCommand):
         with process.until_stopped() as roles:
             listener = roles.enter_context(web.listen(host, port))
             startup.check_redis()
-            startup.migrate()
+            startup.migrate_in_child()
             lifecycle.up_starting.send(None)
             address = roles.enter_context(web.serving(listener))
             roles.enter_context(worker.working())

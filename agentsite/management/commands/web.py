@@ -12,5 +12,5 @@ class Command(ServingCommand):
         with process.until_stopped() as roles:
             listener = roles.enter_context(web.listen(host, port))
             startup.check_redis()
-            startup.migrate()
+            startup.migrate_in_child()
             self.announce(roles.enter_context(web.serving(listener)))

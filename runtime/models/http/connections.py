@@ -1,6 +1,7 @@
 """One pool of connections for each event loop, shared by every model.
 
 The pool is aiohttp's: httpx's own scans all its connections on every request and stalls at about 200 streams.
+It is imported at the first request, which most web processes never make.
 """
 
 import asyncio
@@ -9,19 +10,23 @@ import urllib.request
 from collections.abc import AsyncGenerator
 from functools import cache, lru_cache
 
-import aiohttp
 import httpx
-from httpx_aiohttp import AiohttpTransport
 from socksio import SOCKSError
 
 from runtime.models.http.faults import Fault
 
-NETWORK_ERRORS = (httpx.HTTPError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, SOCKSError)
 LIMITS = httpx.Limits(max_connections=None, keepalive_expiry=30)
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 _PoolKey = tuple[asyncio.AbstractEventLoop, str | None]
 _pools: dict[_PoolKey, tuple[httpx.AsyncBaseTransport, AsyncGenerator[None, None]]] = {}
+
+
+@cache
+def network_errors() -> tuple[type[Exception], ...]:
+    import aiohttp
+
+    return httpx.HTTPError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, SOCKSError
 
 
 async def shared_transport(url: httpx.URL) -> httpx.AsyncBaseTransport:
@@ -36,6 +41,8 @@ async def shared_transport(url: httpx.URL) -> httpx.AsyncBaseTransport:
 
 
 def _new_transport(proxy_url: str | None) -> httpx.AsyncBaseTransport:
+    from httpx_aiohttp import AiohttpTransport
+
     try:
         proxy = httpx.Proxy(proxy_url) if proxy_url else None
     except (ValueError, httpx.InvalidURL):  # its text may hold a password

@@ -15,7 +15,7 @@ import httpx
 
 from runtime.errors import ConfigError, ContextOverflow, ModelError
 from runtime.jsondata import clean_text
-from runtime.models.http.connections import NETWORK_ERRORS, shared_transport
+from runtime.models.http.connections import network_errors, shared_transport
 from runtime.models.http.faults import Fault, Setting, http_fault
 from runtime.models.http.profiles import PLACEHOLDER, PROFILES, Profile, profile_for
 from runtime.models.http.stall import StallGuard
@@ -139,7 +139,7 @@ class Endpoint:
         transport = self._transport or await shared_transport(self._url)
         try:
             response = await transport.handle_async_request(request)
-        except NETWORK_ERRORS as error:
+        except network_errors() as error:
             raise Fault("could not be reached", _cause(error), check=("base_url",), transient=True) from None
         if response.is_success:
             return response
@@ -201,7 +201,7 @@ def reading() -> Iterator[None]:
     """Turns a network error in the middle of a reply into a `Fault`."""
     try:
         yield
-    except NETWORK_ERRORS:
+    except network_errors():
         raise Fault("dropped the connection before its reply ended", transient=True) from None
 
 

@@ -22,7 +22,7 @@ from runtime.models.base import (
     Restart,
 )
 from runtime.models.http.api import Api, with_schema
-from runtime.models.http.connections import NETWORK_ERRORS
+from runtime.models.http.connections import network_errors
 from runtime.models.http.endpoint import Backoff, Endpoint, reading
 from runtime.models.http.faults import Fault, Setting
 from runtime.models.http.ollama import OllamaWindow
@@ -166,7 +166,7 @@ class HttpModel(Model):
                                 chunk = await anext(chunks)
                         except StopAsyncIteration:
                             return
-                        except (Fault, *NETWORK_ERRORS):
+                        except (Fault, *network_errors()):
                             if reader.finish_reason:
                                 return  # the reply is whole; only its usage may be missing
                             raise
@@ -189,7 +189,7 @@ class HttpModel(Model):
 
 async def _drain(chunks: AsyncIterator[object]) -> None:
     """A connection is reused only if its response was read to the end."""
-    with suppress(TimeoutError, *NETWORK_ERRORS):
+    with suppress(TimeoutError, *network_errors()):
         async with asyncio.timeout(DRAIN_SECONDS):
             async for _ in chunks:
                 pass
