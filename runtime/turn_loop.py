@@ -14,7 +14,7 @@ from runtime.checkpoint import Checkpoint, SessionKey
 from runtime.engine import driver
 from runtime.engine.cancellation import Aborted, wait_shielded
 from runtime.engine.journal import Changes
-from runtime.engine.turn import EventStream, Turn
+from runtime.engine.turn import EventStream, OnPartial, Turn
 from runtime.engine.waits import check_answer, expire, find_interrupt, record_answers
 from runtime.errors import ConfigError, InboxChanged, LimitExceeded, ResumeError
 from runtime.events import Event
@@ -79,7 +79,7 @@ class TurnLoop:
         session_id: str,
         *,
         on_event: Callable[[Event], Any] | None = None,
-        on_partial: Callable[[Event], object] | None = None,  # for a host that gets the rest from its store
+        on_partial: OnPartial | None = None,  # for a host that gets the rest from its store
         inbox: Inbox | None = None,
         unfinished: Literal["resume", "discard"] | None = None,
         **options: Unpack[RunOptions],

@@ -10,6 +10,7 @@ from contextlib import aclosing
 from io import BytesIO
 from typing import Any
 
+from django.conf import settings
 from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpRequest
 from django.middleware.security import SecurityMiddleware
@@ -29,12 +30,18 @@ PREFIX = "/api/"
 
 def with_api(site: Any) -> Any:
     security = SecurityMiddleware(site)  # only for its two hooks, which do no I/O
+    # A burst of requests waits here, so that it does not queue ahead of the updates of open streams.
+    admitted = asyncio.Semaphore(2 * settings.AGENTSITE_DATABASE_THREADS)
+
+    async def view(request: HttpRequest) -> Any:
+        async with admitted:
+            return await database.run(_view, request)
 
     async def respond(request: HttpRequest, send: Send) -> None:
         response: Any
         try:
             response = security.process_request(request) or cors.preflight(request)
-            response = response or await database.run(_view, request)
+            response = response or await view(request)
             if isinstance(response, Deferred):
                 response = await response.make()
         except Exception as error:

@@ -31,6 +31,12 @@ def read(session_id: int) -> list[Item]:
     return [_CODECS[kind].validate_json(body) for kind, body in sql.select(sql.INBOX, session_id=session_id)]
 
 
+def read_during(session: rows.Session) -> list[Item] | None:
+    """None if the session has had a change other than a step within its turn, since this row was read."""
+    found = sql.select(sql.INBOX_DURING, **vars(session))
+    return [_CODECS[kind].validate_json(body) for kind, body in found if kind] if found else None
+
+
 def work() -> QuerySet[rows.InboxItem]:
     """The items that give a session something to do. A signal that no wait has taken is only kept."""
     return rows.InboxItem.objects.exclude(kind=_KINDS[Signal])

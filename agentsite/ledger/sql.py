@@ -93,6 +93,11 @@ TOKEN_OWNER = f"""
     SELECT {_columns(User, "u")} FROM auth_user u JOIN accounts_apitoken t ON t.user_id = u.id
     WHERE t.digest = %(digest)s AND u.is_active
 """
+SIGNED_IN = f"""
+    SELECT 1 FROM django_session s, auth_user u
+    WHERE s.session_key = %(cookie)s AND s.expire_date > {NOW}
+        AND u.id = %(user_id)s AND u.password = %(password)s AND u.is_active
+"""
 USABLE_APP = f"""
     SELECT {_columns(App, "a")} FROM catalog_app a, auth_user u
     WHERE a.name = %(name)s AND u.id = %(user_id)s AND {_USABLE}
@@ -157,6 +162,12 @@ TRY_LOCK_BUDGETS = f"""
 # The inbox.
 
 INBOX = "SELECT kind, body FROM ledger_inboxitem WHERE session_id = %(session_id)s ORDER BY id"
+INBOX_DURING = """
+    SELECT i.kind, i.body FROM ledger_session s LEFT JOIN ledger_inboxitem i ON i.session_id = s.id
+    WHERE s.id = %(id)s AND s.turn_id = %(turn_id)s AND s.turn_status = %(turn_status)s
+        AND s.inbox_version = %(inbox_version)s
+    ORDER BY i.id
+"""
 ADD_TO_INBOX = f"""
     INSERT INTO ledger_inboxitem (session_id, item_id, kind, body, created_at)
     VALUES (%(session_id)s, %(item_id)s, %(kind)s, %(body)s, {NOW})

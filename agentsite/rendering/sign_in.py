@@ -1,12 +1,11 @@
 """A socket lasts no longer than the sign-in that opened it."""
 
-from importlib import import_module
 from typing import Any
 
-from django.conf import settings
-from django.contrib import auth
+from django.contrib.auth.models import User
 from django.http import HttpRequest
 
+from agentsite.ledger import sql
 from agentsite.turns.live import broadcast
 from runtime.jsondata import digest
 
@@ -21,8 +20,6 @@ def notify_signed_out(request: HttpRequest, **kwargs: Any) -> None:
         broadcast.post(topic(cookie), {"type": "signed_out"})
 
 
-def is_valid(cookie: str) -> bool:
-    """False after a sign-out, expiry, deactivation or password change."""
-    request = HttpRequest()
-    request.session = import_module(settings.SESSION_ENGINE).SessionStore(cookie)
-    return auth.get_user(request).is_authenticated
+def is_valid(cookie: str, user: User) -> bool:
+    """False after a sign-out, expiry, deactivation or password change. `user` is as it was at the sign-in."""
+    return bool(sql.select(sql.SIGNED_IN, cookie=cookie, user_id=user.pk, password=user.password))

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import random
 import time
 from datetime import datetime
 from typing import Protocol
@@ -47,13 +46,14 @@ class View(Protocol):
 class SignedInSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
     channel_layer_alias = None  # the process has one channel for all its sockets
     _serving: asyncio.Task[None] | None = None
+    _check: asyncio.Task[None] | None = None
 
     async def relay(self) -> None:
         """Check access, and then send frames for as long as the socket is open."""
         raise NotImplementedError
 
     def is_still_authorized(self) -> bool:
-        return sign_in.is_valid(self._cookie)
+        return sign_in.is_valid(self._cookie, self.scope["user"])
 
     async def __call__(self, *arguments: object) -> None:
         try:
@@ -64,7 +64,7 @@ class SignedInSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
 
     async def connect(self) -> None:
         self._cookie: str = self.scope["session"].session_key
-        self._recheck_at = _next_recheck()
+        self._checked_at = time.monotonic()
         await self.accept()
         self._serving = loop.spawn(self._serve())
 
@@ -83,6 +83,8 @@ class SignedInSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
             await self.close(TRY_AGAIN)
         finally:
             broadcast.unlisten(topic, self._signed_out)
+            if self._check:
+                self._check.cancel()
 
     def _signed_out(self, message: broadcast.Message) -> None:
         loop.spawn(self.close(SIGNED_OUT))
@@ -90,16 +92,18 @@ class SignedInSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
     async def send_frame(self, frame: str) -> None:
         if not frame:
             return
-        if time.monotonic() > self._recheck_at:
-            if not await database.run(self.is_still_authorized):
-                raise CloseSocket(SIGNED_OUT)
-            self._recheck_at = _next_recheck()
+        age = time.monotonic() - self._checked_at
+        if self._check is None and age > RECHECK_SECONDS / 2:  # early, so that a stream need not wait for it
+            self._check = asyncio.create_task(self._check_access())
+        if (check := self._check) and (check.done() or age > RECHECK_SECONDS):
+            await check
         await self.send(frame)
 
-
-def _next_recheck() -> float:
-    """With jitter, or the sockets that reconnected together after a deploy would all be checked together."""
-    return time.monotonic() + RECHECK_SECONDS * random.uniform(0.5, 1)
+    async def _check_access(self) -> None:
+        asked_at = time.monotonic()
+        if not await database.run(self.is_still_authorized):
+            raise CloseSocket(SIGNED_OUT)
+        self._checked_at, self._check = asked_at, None
 
 
 class SessionSocket(SignedInSocket):

@@ -63,6 +63,7 @@ else:
                     {
                         "address": REDIS_ADDRESS,
                         "socket_connect_timeout": 1,
+                        "socket_timeout": None,  # `broadcast` has its own, which needs no task for each send
                         "health_check_interval": 10,
                         **REDIS_TLS,
                     }

@@ -71,14 +71,13 @@ class Status:
 
 def status_of(ref: locking.SessionRef) -> Status:
     """Checks no permission. Raises SessionNotFound."""
-    session = locking.find(ref)
     while True:
-        # A step moves an item from the inbox to the row. Read in the middle, it would be in neither.
-        items, again = inbox.read(session.pk), locking.find(session.pk)
-        if (again.turn_id, again.turn_status) == (session.turn_id, session.turn_status):
-            hold = hold_on(again)
-            return Status(again, items, hold, bool(hold) and _is_overdue(again), _is_answered(again, items))
-        session = again
+        session = locking.find(ref)
+        # A step moves an item from the inbox to the row. Read after that step, it would be in neither.
+        if (items := inbox.read_during(session)) is not None:
+            hold = hold_on(session)
+            overdue = bool(hold) and _is_overdue(session)
+            return Status(session, items, hold, overdue, _is_answered(session, items))
 
 
 def latest_events(session: rows.Session) -> Iterator[Event]:

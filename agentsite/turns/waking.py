@@ -22,8 +22,7 @@ def save(session: rows.Session, *fields: str) -> None:
     """Save a change to a locked session that its subscribers should see."""
     session.version += 1
     sql.save(session, ["version", *fields])
-    changed = {"type": "changed", "version": session.version}
-    transaction.on_commit(partial(broadcast.post, broadcast.session_topic(session.pk), changed))
+    transaction.on_commit(partial(_announce, session))
 
 
 def wake(session: rows.Session, *fields: str) -> None:
@@ -32,6 +31,10 @@ def wake(session: rows.Session, *fields: str) -> None:
     session.wake_at = min(session.wake_at or session.now, session.now)
     transaction.on_commit(partial(_notify, session.pk, session.lease_holder if session.leased else None))
     save(session, "inbox_version", "wake_at", *fields)
+
+
+def announce_deletion(session: rows.Session) -> None:
+    transaction.on_commit(partial(broadcast.post, broadcast.session_topic(session.pk), {"type": "changed"}))
 
 
 @contextmanager
@@ -52,6 +55,19 @@ def _wake_all(sessions: QuerySet[rows.Session]) -> None:
         inbox_version=F("inbox_version") + 1,
         wake_at=Least(Coalesce("wake_at", Now()), Now()),
     )
+
+
+def _announce(session: rows.Session) -> None:
+    """As a step with no events, so that a subscriber that has all of the log need not read the row."""
+    step = {
+        "type": "step",
+        "lease": [session.lease_number, session.lease_holder],
+        "last_seq": session.last_seq,
+        "version": session.version,
+        "turn": [session.turn_id, session.turn_status],
+        "events": [],
+    }
+    broadcast.post(broadcast.session_topic(session.pk), step)
 
 
 def _notify(session_id: int, holder: str | None) -> None:

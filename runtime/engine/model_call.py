@@ -1,5 +1,6 @@
 """One call to a model: its limit, its hooks, its window and its stream."""
 
+import asyncio
 import time
 from contextlib import aclosing
 from dataclasses import replace
@@ -143,10 +144,13 @@ async def _generate(scope: Scope, model: Model, request: ModelRequest) -> ModelR
         async for output in outputs:
             if isinstance(output, Piece):
                 if silent and (record := (stub := scope.draft().event).model_call):
-                    stub.model_call, silent = replace(record, first_piece_at=time.time()), False
+                    stub.model_call = replace(record, first_piece_at=time.time())
                 if request.stream:
                     part = (Thought if output.thought else Text)(clean_text(output.text))
                     await scope.stream(Event(content=[part], partial=True, id=""))
+                if silent:
+                    silent = False
+                    await asyncio.sleep(0)  # its reader gets it before the pieces that came with it are read
             elif isinstance(output, Restart):
                 await scope.stream(Event(partial=True, restarts=True))
             else:

@@ -209,8 +209,8 @@ class Scope:
         if self.hooks["on_event"]:
             partial = replace(await self.through_hooks(partial), partial=True)
         draft.add(partial)
-        if self.streaming:
-            self.turn.queue.put(partial)
+        if self.streaming and (pause := self.turn.queue.put_partial(partial)):
+            await pause
 
     def drop_drafts(self) -> None:
         for address in [other for other in self.turn.drafts if is_within(other, self.path.address)]:

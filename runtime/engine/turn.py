@@ -112,11 +112,14 @@ class Turn:
         return self._messages
 
 
+OnPartial = Callable[[Event], Awaitable[object] | None]
+
+
 class EventQueue:
     """Carries events to the reader. Partial ones pile up; after a complete one, the turn waits for it."""
 
     def __init__(self) -> None:
-        self.on_partial: Callable[[Event], object] | None = None  # takes the place of a reader
+        self.on_partial: OnPartial | None = None  # takes the place of a reader
         self._events: deque[Event] = deque()
         self._filled = asyncio.Event()
         self._drained = asyncio.Event()
@@ -126,10 +129,15 @@ class EventQueue:
     def has_reader(self) -> bool:
         return self.on_partial is None
 
+    def put_partial(self, event: Event) -> Awaitable[object] | None:
+        """What to await before the next, if the host wants them less often."""
+        if self.on_partial:
+            return self.on_partial(event)
+        self.put(event)
+        return None
+
     def put(self, event: Event) -> None:
         if self.on_partial:
-            if event.partial:
-                self.on_partial(event)
             return
         self._events.append(event if event.partial else event.cleaned())  # its reader may change it
         self._drained.clear()

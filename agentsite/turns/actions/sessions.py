@@ -73,7 +73,7 @@ def delete_session(actor: User, ref: SessionRef) -> None:
     session = access.lock(actor, ref)
     if reason := why_undeletable(session.pk):
         raise Conflict(f"{_('This session cannot be deleted.')} {reason}")
-    waking.save(session)
+    waking.announce_deletion(session)
     user_deletes.send(None, session=session)
     sessions.delete(session)
 

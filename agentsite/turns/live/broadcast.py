@@ -64,7 +64,9 @@ class _Channel:
     def post(self, topic: str, message: Message) -> None:
         """From any thread. The messages of one kind of topic are sent in order."""
         self._unsent.append((topic, message))
-        if not self._flush_due:
+        if self._is_on_loop():  # each further pass of a busy loop would delay the round
+            self._flush()
+        elif not self._flush_due:
             self._flush_due = True
             self._call(self._flush)
 
@@ -89,6 +91,12 @@ class _Channel:
     @property
     def _loop(self) -> asyncio.AbstractEventLoop:
         return self.web_loop or loop.get()
+
+    def _is_on_loop(self) -> bool:
+        try:
+            return asyncio.get_running_loop() is self._loop
+        except RuntimeError:
+            return False
 
     def _call(self, function: Callable[[], object]) -> None:
         self._loop.call_soon_threadsafe(function, context=contextvars.Context())

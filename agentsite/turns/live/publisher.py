@@ -1,7 +1,8 @@
 """Publishes a session's steps, and the pieces of its replies in progress, to its subscribers."""
 
 import asyncio
-from collections.abc import Sequence
+import time
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field
 
 from agentsite.ledger import models as rows
@@ -9,10 +10,12 @@ from agentsite.turns import loop
 from agentsite.turns.live import broadcast
 from runtime.events import Event
 
-# Pieces are sent in batches, at an interval that grows with the number of replies in progress.
-MIN_INTERVAL = 0.04
-MAX_INTERVAL = 0.25
-INTERVAL_PER_REPLY = 0.0012
+# Pieces are sent in rounds. Each takes the replies that have waited longest, and any that are overdue.
+ROUND_SECONDS = 0.04
+REPLIES_PER_ROUND = 32
+MAX_WAIT_SECONDS = 0.2
+# While more replies than this wait, each is read only for its round, since waking for every piece is costly.
+MANY_REPLIES = 100
 
 MAX_STEP_BYTES = 256 * 1024  # subscribers read a larger one from the database
 
@@ -39,9 +42,10 @@ class _Draft:
     attempt: int = 0  # incremented when the model starts the reply again
     text: _Stream = field(default_factory=_Stream)
     thought: _Stream = field(default_factory=_Stream)
+    readable: asyncio.Event = field(default_factory=asyncio.Event)
 
     def send(self, *, whole: bool = False) -> None:
-        _waiting.discard(self)
+        self.stop_waiting()
         first = self.first
         self.publisher.send(
             "piece",
@@ -52,8 +56,12 @@ class _Draft:
             thought=self.thought.take(whole),
         )
 
+    def stop_waiting(self) -> None:
+        _waiting.pop(self, None)
+        self.readable.set()
 
-_waiting: set[_Draft] = set()
+
+_waiting: dict[_Draft, float] = {}  # those with unsent pieces, and since when
 _flusher: asyncio.Task[None] | None = None
 
 
@@ -71,7 +79,8 @@ class Publisher:
             self._topic, {"type": kind, "lease": self._lease, "last_seq": self._last_seq, **fields}
         )
 
-    def piece(self, event: Event) -> None:
+    def piece(self, event: Event) -> Awaitable[object] | None:
+        """Its reply awaits what this returns, before it reads on."""
         global _flusher
         draft = self._drafts.get(event.id)
         if draft is None or event.restarts:
@@ -82,15 +91,25 @@ class Publisher:
         draft.thought.unsent.append(event.thought)
         if not draft.text.sent or (text and not draft.text.offset):
             draft.send()  # the first piece is sent at once
-            return
-        _waiting.add(draft)
+            return None
+        if draft not in _waiting:
+            _waiting[draft] = time.monotonic()
+            if len(_waiting) > MANY_REPLIES:
+                draft.readable.clear()
         if _flusher is None or _flusher.done():
             _flusher = loop.spawn(_flush_periodically())
+        return None if draft.readable.is_set() else draft.readable.wait()
 
     def repeat_drafts(self) -> None:
         """For a subscriber that joined late or lost a piece."""
         for draft in self._drafts.values():
             draft.send(whole=True)
+
+    def end_drafts(self, events: Sequence[Event]) -> None:
+        """Send the last pieces of the replies that these events close, so they do not wait for the commit."""
+        for event in events:
+            if (draft := self._drafts.get(event.id)) in _waiting:
+                draft.send()
 
     def step(self, session: rows.Session, events: Sequence[Event], bodies: list[str]) -> None:
         closed = {event.id for event in events} if session.turn_status == "running" else set(self._drafts)
@@ -109,14 +128,23 @@ class Publisher:
             self._discard(draft_id)
 
     def _discard(self, draft_id: str) -> _Draft:
-        _waiting.discard(draft := self._drafts.pop(draft_id))
+        (draft := self._drafts.pop(draft_id)).stop_waiting()
         return draft
 
 
 async def _flush_periodically() -> None:
-    replies = 0
-    while _waiting or replies:
-        await asyncio.sleep(min(max(replies * INTERVAL_PER_REPLY, MIN_INTERVAL), MAX_INTERVAL))
-        replies = len(_waiting)
-        for draft in list(_waiting):
-            draft.send()
+    due: list[_Draft] = []
+    while _waiting or due:
+        await asyncio.sleep(ROUND_SECONDS)
+        overdue = time.monotonic() - MAX_WAIT_SECONDS
+        due = [
+            draft
+            for n, (draft, since) in enumerate(_waiting.items())
+            if n < REPLIES_PER_ROUND or since < overdue
+        ]
+        for draft in due:
+            draft.readable.set()
+        await asyncio.sleep(0)  # they read what has arrived meanwhile
+        for draft in due:
+            if draft in _waiting:
+                draft.send()

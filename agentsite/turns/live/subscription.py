@@ -150,7 +150,7 @@ class _Subscription:
     def _needs_database(self, message: Message) -> bool:
         match message["type"]:
             case "changed":
-                return bool(message.get("version", self._version + 1) > self._version)
+                return True
             case "step":
                 return bool(message["last_seq"] - len(message["events"]) > self._seq)
             case "piece":

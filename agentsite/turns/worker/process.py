@@ -54,6 +54,7 @@ class Worker:
         self._due = fairness.Due()
         self._served_at: dict[int, datetime] = {}  # by user, oldest first
         self._sweep_now = asyncio.Event()
+        self._claiming = asyncio.Lock()
         self._serving = False
         self._swept_at = 0.0
         self._no_takeovers_until = 0.0
@@ -130,6 +131,7 @@ class Worker:
 
     async def _claim_and_run(self, session_id: int) -> bool:
         """True if other sessions may be waiting for the slot."""
+        await self._wait_for_loop()
         if (claimed := await database.run(self._claim, session_id)) is None:
             return self._due.fills_worker and not self._recovering()  # another worker was quicker
         store = self._stores[session_id] = LeasedSessionStore(*claimed)
@@ -149,6 +151,14 @@ class Worker:
             store.publisher.close()
             del self._stores[session_id], self._runs[session_id]
         return self._others_wait(user_id)
+
+    async def _wait_for_loop(self) -> None:
+        """Claims go one at a time, a pass of the event loop apart, so the busier it is the fewer turns start.
+
+        Running turns then keep their pace in a burst, and another worker may take the sessions that wait.
+        """
+        async with self._claiming:
+            await asyncio.sleep(0)
 
     def _note_served(self, user_id: int, now: datetime) -> None:
         self._served_at.pop(user_id, None)

@@ -102,6 +102,7 @@ class LeasedSessionStore(SessionStore):
         seen = self.inbox.row
         if seen.budgeted != self.pricing.budgeted:  # a budget may be added mid-turn
             self.pricing = replace(self.pricing, budgeted=seen.budgeted)
+        self.publisher.end_drafts(step.events)
         try:
             written = await Commit(
                 self.lease, step, self.pricing, len(self.log.events), seen.inbox_version
