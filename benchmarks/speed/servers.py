@@ -147,6 +147,10 @@ def cpu_seconds(pids: Iterable[int]) -> float:
             return sum(sum(each.cpu_times()[:4]) for each in family)
 
 
+def cpu_by_role(processes: dict[str, int], since: dict[str, float] | None = None) -> dict[str, float]:
+    return {role: cpu_seconds([pid]) - (since[role] if since else 0) for role, pid in processes.items()}
+
+
 def megabytes(pid: int) -> float:
     """With its supervisor's, if it has one."""
     process = psutil.Process(pid)

@@ -4,13 +4,14 @@ import asyncio
 import re
 import time
 from statistics import median, quantiles
+from typing import NamedTuple
 
 import aiohttp
 import psutil
 
 from benchmarks.speed.client import Session, new_http
 from benchmarks.speed.report import judge, show
-from benchmarks.speed.servers import Bench, Server, cpu_seconds, megabytes
+from benchmarks.speed.servers import Bench, Server, cpu_by_role, cpu_seconds, megabytes
 
 CHATS = (300, 400, 500)
 PIECES_A_SECOND, SECONDS = 20, 30
@@ -22,7 +23,13 @@ SOCKETS, APPROVALS = 2_000, 10_000
 AT_ONCE = 50
 MAX_MEGABYTES = 485
 
-Page = asyncio.Task[list[float]]
+
+class Piece(NamedTuple):
+    written_at: float  # by the model
+    shown_at: float
+
+
+Page = asyncio.Task[list[Piece]]
 
 
 async def streams(bench: Bench) -> None:
@@ -40,22 +47,20 @@ async def _stream(server: Server, chats: int) -> tuple[int, float]:
 
     async def chat(number: int, session: Session, page: Page) -> list[float]:
         await asyncio.sleep(number / chats * ARRIVAL_SECONDS)
+        sent_at = time.time()
         await session.post("/messages", {"text": f"clock {PIECES} {1 / PIECES_A_SECOND}"})
-        return await page
+        pieces = await page
+        waits.append(pieces[0].shown_at - sent_at)
+        return [(piece.shown_at - piece.written_at) * 1000 for piece in pieces]
 
+    waits: list[float] = []
     async with new_http() as http:
         await (await Session.create(http, server)).tool_turn()  # to warm up
         sessions = [await Session.create(http, server, number) for number in range(chats)]
         pages = await _open_pages(sessions)
-        began, before = (
-            time.perf_counter(),
-            {role: cpu_seconds([pid]) for role, pid in server.processes.items()},
-        )
+        began, before = time.perf_counter(), cpu_by_role(server.processes)
         replies = await asyncio.gather(*map(chat, range(chats), sessions, pages))
-        seconds = time.perf_counter() - began
-        cores = {
-            role: (cpu_seconds([pid]) - before[role]) / seconds for role, pid in server.processes.items()
-        }
+        seconds, cpu = time.perf_counter() - began, cpu_by_role(server.processes, since=before)
     delays = [delay for each in replies for delay in each]
     lost, p99 = chats * PIECES - len(delays), quantiles(delays, n=100)[-1]
     show(f"{chats} chats: pieces lost", f"{lost} of {chats * PIECES:,}, in {seconds:.1f} s")
@@ -63,9 +68,8 @@ async def _stream(server: Server, chats: int) -> tuple[int, float]:
         "  model to client: median, p99 and longest (ms)",
         f"{median(delays):.0f}, {p99:.0f}, {max(delays):.0f}",
     )
-    later = [delay for each in replies for delay in each[PIECES // 3 :]]
-    show(f"  p99 without each reply's first {SECONDS // 3} s (ms)", f"{quantiles(later, n=100)[-1]:.0f}")
-    show("  cores in use", ", ".join(f"{role} {used:.2f}" for role, used in cores.items()))
+    show("  message to first text: median and longest (s)", f"{median(waits):.2f}, {max(waits):.2f}")
+    show("  cores in use", ", ".join(f"{role} {used / seconds:.2f}" for role, used in cpu.items()))
     return lost, p99
 
 
@@ -113,18 +117,18 @@ async def _open_pages(sessions: list[Session]) -> list[Page]:
             f"{site}/sessions/{numbers[session.id]}/socket/", headers=headers
         )
         await socket.receive_str()
-        pages.append(asyncio.create_task(_delays(socket)))
+        pages.append(asyncio.create_task(_pieces(socket)))
     return pages
 
 
-async def _delays(socket: aiohttp.ClientWebSocketResponse) -> list[float]:
-    """Read one whole reply. For each piece, the milliseconds from the model to its first showing."""
-    delays: dict[str, float] = {}
+async def _pieces(socket: aiohttp.ClientWebSocketResponse) -> list[Piece]:
+    """Read one whole reply. A piece counts when it is first shown."""
+    pieces: dict[str, Piece] = {}
     async with socket:
         async for frame in socket:
             now = time.time()
-            for number, sent_at in STAMP.findall(frame.data):
-                delays.setdefault(number, (now - float(sent_at)) * 1000)
-            if delays and 'data-state="idle"' in frame.data:
+            for number, written_at in STAMP.findall(frame.data):
+                pieces.setdefault(number, Piece(float(written_at), now))
+            if pieces and 'data-state="idle"' in frame.data:
                 break
-    return list(delays.values())
+    return list(pieces.values())

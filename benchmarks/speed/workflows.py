@@ -11,7 +11,7 @@ from typing import Any
 
 from benchmarks.speed.client import Session, new_http
 from benchmarks.speed.report import judge, show, spread
-from benchmarks.speed.servers import Bench, Server, cpu_seconds
+from benchmarks.speed.servers import Bench, Server, cpu_by_role
 
 ROUNDS = 9
 WORKFLOWS, STEPS_EACH = 50, 20
@@ -65,11 +65,11 @@ async def maps(bench: Bench) -> None:
 async def _round(server: Server, run_jobs: Callable[[], Awaitable[Any]], postgres: int) -> dict[str, float]:
     count, recorded = WORKFLOWS * STEPS_EACH, _recorded_steps(server)
     watched = server.processes | {"PostgreSQL": postgres}
-    before = {role: cpu_seconds([pid]) for role, pid in watched.items()}
+    before = cpu_by_role(watched)
     began = time.perf_counter()
     outputs = await run_jobs()
     seconds = time.perf_counter() - began
-    cpu = {role: cpu_seconds([pid]) - before[role] for role, pid in watched.items()}
+    cpu = cpu_by_role(watched, since=before)
     if outputs != [job["start"] + STEPS_EACH for job in JOBS] or _recorded_steps(server) != recorded + count:
         raise AssertionError(f"{server.name} did not run and record each step once: {outputs}")
     cpu["in all"] = sum(cpu.values())
