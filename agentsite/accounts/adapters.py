@@ -5,14 +5,11 @@ from typing import Any
 from urllib.parse import urljoin, urlsplit
 
 from allauth.account.adapter import DefaultAccountAdapter
-from allauth.core.exceptions import ImmediateHttpResponse
-from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.db import transaction
 from django.http import HttpRequest
 
-from agentsite.accounts import invitations, names, oidc
+from agentsite.accounts import names
 
 logger = logging.getLogger(__name__)
 
@@ -53,33 +50,6 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     def _get_login_attempts_cache_key(self, request: HttpRequest, **credentials: str) -> str:
         # allauth's own key includes the Host header, so each spelling of it would get fresh attempts.
         return credentials.get("email", credentials.get("username", "")).lower()
-
-
-class SocialAccountAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
-    def is_open_for_signup(self, request: HttpRequest, sociallogin: Any) -> bool:
-        return oidc.may_sign_up(sociallogin)
-
-    def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
-        if refusal := oidc.refusal_of_person(request, sociallogin):
-            raise ImmediateHttpResponse(refusal)
-
-    def on_authentication_error(
-        self,
-        request: HttpRequest,
-        provider: Any,
-        error: Any = None,
-        exception: Any = None,
-        extra_context: Any = None,
-    ) -> None:
-        raise ImmediateHttpResponse(oidc.failure(request, exception))
-
-    @transaction.atomic
-    def save_user(self, request: HttpRequest, sociallogin: Any, form: Any = None) -> User:
-        invitation = oidc.invitation_for(sociallogin)
-        user: User = super().save_user(request, sociallogin, form)
-        if invitation:
-            invitations.accept(invitation, user)
-        return user
 
 
 def _public(link: str) -> str:

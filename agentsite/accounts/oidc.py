@@ -6,11 +6,15 @@ from functools import wraps
 from typing import Any
 
 import requests
-from allauth.socialaccount.adapter import get_adapter
+from allauth.core.exceptions import ImmediateHttpResponse
+from allauth.socialaccount.adapter import DefaultSocialAccountAdapter, get_adapter
 from allauth.socialaccount.providers.openid_connect import views
 from django.conf import settings
+from django.contrib.auth.models import User
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.urls import path
 from django.utils.translation import gettext, gettext_noop
 
 from agentsite.accounts import invitations, names
@@ -21,6 +25,33 @@ logger = logging.getLogger(__name__)
 View = Callable[..., HttpResponse]
 
 ENDPOINTS = ("issuer", "authorization_endpoint", "token_endpoint", "userinfo_endpoint", "jwks_uri")
+
+
+class SocialAccountAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
+    def is_open_for_signup(self, request: HttpRequest, sociallogin: Any) -> bool:
+        return may_sign_up(sociallogin)
+
+    def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
+        if refusal := refusal_of_person(request, sociallogin):
+            raise ImmediateHttpResponse(refusal)
+
+    def on_authentication_error(
+        self,
+        request: HttpRequest,
+        provider: Any,
+        error: Any = None,
+        exception: Any = None,
+        extra_context: Any = None,
+    ) -> None:
+        raise ImmediateHttpResponse(failure(request, exception))
+
+    @transaction.atomic
+    def save_user(self, request: HttpRequest, sociallogin: Any, form: Any = None) -> User:
+        invitation = invitation_for(sociallogin)
+        user: User = super().save_user(request, sociallogin, form)
+        if invitation:
+            invitations.accept(invitation, user)
+        return user
 
 
 def invitation_for(sociallogin: Any) -> Invitation | None:
@@ -156,5 +187,7 @@ def _explained(view: View) -> View:
     return guarded
 
 
-login = _explained(views.login)
-callback = _explained(views.callback)
+urlpatterns = [
+    path("<provider_id>/login/", _explained(views.login)),
+    path("<provider_id>/login/callback/", _explained(views.callback)),
+]

@@ -1,14 +1,13 @@
 from allauth.account import views as allauth
-from django.urls import path, re_path
+from django.apps import apps
+from django.urls import include, path, re_path
 
-from agentsite.accounts import mail, oidc, views
+from agentsite.accounts import mail, views
 
 urlpatterns = [
     path("invitations/<slug:key>/", views.accept_invitation, name="accept_invitation"),
     path("tokens/", views.api_tokens, name="api_tokens"),
     path("tokens/<int:pk>/revoke/", views.revoke_api_token, name="revoke_api_token"),
-    path("oidc/<provider_id>/login/", oidc.login),
-    path("oidc/<provider_id>/login/callback/", oidc.callback),
     path("email/", mail.needs_server(allauth.email)),
     re_path(r"^confirm-email/(?P<key>[-:\w]+)/$", mail.needs_server(allauth.confirm_email)),
     path("password/reset/", mail.needs_server(allauth.password_reset)),
@@ -18,3 +17,5 @@ urlpatterns = [
         mail.needs_server(allauth.password_reset_from_key),
     ),
 ]
+if apps.is_installed("allauth.socialaccount.providers.openid_connect"):
+    urlpatterns.append(path("oidc/", include("agentsite.accounts.oidc")))

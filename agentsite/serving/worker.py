@@ -37,6 +37,7 @@ def run(**celery_options: Any) -> None:
 def working(hostname: str | None = None, **celery_options: Any) -> Iterator[None]:
     """Run tasks for the length of the block."""
     consuming = threading.Event()
+    os.environ["CELERY_SKIP_CHECKS"] = "true"  # Django's system checks, which import every page
     worker = app.WorkController(
         hostname=hostname or f"{os.getpid()}@{socket.gethostname()}",
         ready_callback=lambda consumer: consuming.set(),

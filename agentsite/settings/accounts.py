@@ -44,4 +44,5 @@ _provider = {
     "settings": {"server_url": AGENTSITE_OIDC_ISSUER.rstrip("/"), "oauth_pkce_enabled": True},
 }
 SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [_provider] if AGENTSITE_OIDC_ISSUER else []}}
-SOCIALACCOUNT_ADAPTER = "agentsite.accounts.adapters.SocialAccountAdapter"
+if AGENTSITE_OIDC_ISSUER:
+    SOCIALACCOUNT_ADAPTER = "agentsite.accounts.oidc.SocialAccountAdapter"

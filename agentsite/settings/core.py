@@ -3,6 +3,7 @@
 import django_stubs_ext
 
 from . import env
+from .accounts import AGENTSITE_OIDC_ISSUER
 
 django_stubs_ext.monkeypatch()  # lets annotations say ModelAdmin[Invitation]
 
@@ -38,7 +39,8 @@ INSTALLED_APPS = [
     "allauth",
     "allauth.account",
     "allauth.socialaccount",
-    "allauth.socialaccount.providers.openid_connect",
+    # Only where it is used, since its libraries add 6 MB to each process.
+    *(["allauth.socialaccount.providers.openid_connect"] if AGENTSITE_OIDC_ISSUER else []),
     "django_htmx",
     "ninja",
 ]

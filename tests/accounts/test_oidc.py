@@ -23,6 +23,7 @@ def identity(settings, monkeypatch):
         read = runpy.run_path(account_settings.__file__, run_name=account_settings.__name__)
         settings.AGENTSITE_OIDC_ISSUER = read["AGENTSITE_OIDC_ISSUER"]
         settings.SOCIALACCOUNT_PROVIDERS = read["SOCIALACCOUNT_PROVIDERS"]
+        settings.SOCIALACCOUNT_ADAPTER = read["SOCIALACCOUNT_ADAPTER"]
         yield provider
 
 
@@ -148,3 +149,11 @@ def test_a_cancelled_or_stale_sign_in_says_so(client, identity):
     way_back = httpx.get(client.post(LOGIN).url).headers["location"]
     assert "access_denied" in client.get(way_back.replace("code=", "error=access_denied&x=")).text
     assert "has expired" in client.get(way_back).text
+
+
+@pytest.mark.embedded_only
+def test_a_site_that_is_started_with_a_provider_offers_it(make_site):
+    site = make_site(env={"AGENTSITE_OIDC_ISSUER": "http://127.0.0.1:1", "AGENTSITE_OIDC_CLIENT_ID": "site"})
+
+    assert LOGIN in site.client().get("/accounts/login/").text
+    assert "has expired" in site.client().get(f"{LOGIN}callback/?code=1&state=2").text

@@ -14,6 +14,8 @@ from runtime.events import Event
 # Roughly what an event takes in memory, with its rendered message and wire form.
 BYTES_PER_EVENT = 2500
 COPIES_OF_TEXT = 2
+# A shorter log is quick to read again. Most get no second turn, and would push out the long ones.
+MIN_EVENTS = 6
 
 
 @dataclass(slots=True)
@@ -44,6 +46,8 @@ class LogCache:
         return log if len(log.events) <= session.last_seq else CachedLog()
 
     def put(self, session: rows.Session, log: CachedLog) -> None:
+        if len(log.events) < MIN_EVENTS:
+            return
         with self._lock:
             self._logs[session.pk, session.created_at] = log
             self._size += log.size
