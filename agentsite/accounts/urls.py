@@ -1,10 +1,10 @@
 from allauth.account import views as allauth
 from django.apps import apps
-from django.urls import include, path, re_path
+from django.urls import URLPattern, URLResolver, include, path, re_path
 
 from agentsite.accounts import mail, views
 
-urlpatterns = [
+urlpatterns: list[URLPattern | URLResolver] = [
     path("invitations/<slug:key>/", views.accept_invitation, name="accept_invitation"),
     path("tokens/", views.api_tokens, name="api_tokens"),
     path("tokens/<int:pk>/revoke/", views.revoke_api_token, name="revoke_api_token"),

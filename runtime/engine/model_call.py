@@ -12,6 +12,7 @@ from runtime.errors import ConfigError, ContextOverflow, LimitExceeded, ModelErr
 from runtime.events import Event, ModelCall
 from runtime.jsondata import clean_text, digest
 from runtime.models.base import Model, ModelRequest, ModelResponse, Piece, Restart, estimate_tokens
+from runtime.models.http.model import HttpModel
 from runtime.options import MAX_MODEL_CALLS
 from runtime.parts import Text, Thought
 from runtime.prompt.history import history_digest, setup_json
@@ -139,7 +140,7 @@ def _room(window: int | None, request: ModelRequest, setup_tokens: int) -> int |
 
 
 async def _generate(scope: Scope, model: Model, request: ModelRequest) -> ModelResponse:
-    response, silent = None, True
+    response, silent, buffered = None, True, isinstance(model, HttpModel)
     async with aclosing(model.generate(request)) as outputs:
         async for output in outputs:
             if isinstance(output, Piece):
@@ -147,7 +148,7 @@ async def _generate(scope: Scope, model: Model, request: ModelRequest) -> ModelR
                     stub.model_call = replace(record, first_piece_at=time.time())
                 if request.stream:
                     part = (Thought if output.thought else Text)(clean_text(output.text))
-                    await scope.stream(Event(content=[part], partial=True, id=""))
+                    await scope.stream(Event(content=[part], partial=True, id=""), buffered=buffered)
                 if silent:
                     silent = False
                     await asyncio.sleep(0)  # its reader gets it before the pieces that came with it are read

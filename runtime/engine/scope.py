@@ -202,15 +202,17 @@ class Scope:
             self.turn.drafts[self.path.address] = Draft(self.stamp(Event()))
         return self.turn.drafts[self.path.address]
 
-    async def stream(self, partial: Event) -> None:
+    async def stream(self, partial: Event, *, buffered: bool = False) -> None:
+        """Pieces that are `buffered` pile up while they are not read, so a host may have them read later."""
         draft = self.draft()
         partial.id = draft.event.id
         self.stamp(partial)
         if self.hooks["on_event"]:
             partial = replace(await self.through_hooks(partial), partial=True)
         draft.add(partial)
-        if self.streaming and (pause := self.turn.queue.put_partial(partial)):
-            await pause
+        wanted = self.turn.queue.put_partial(partial) if self.streaming else None
+        if wanted and buffered and not self.hooks["on_event"]:  # a hook could not catch up at once
+            await wanted.wait()
 
     def drop_drafts(self) -> None:
         for address in [other for other in self.turn.drafts if is_within(other, self.path.address)]:

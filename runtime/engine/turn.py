@@ -112,7 +112,7 @@ class Turn:
         return self._messages
 
 
-OnPartial = Callable[[Event], Awaitable[object] | None]
+OnPartial = Callable[[Event], asyncio.Event | None]
 
 
 class EventQueue:
@@ -129,8 +129,8 @@ class EventQueue:
     def has_reader(self) -> bool:
         return self.on_partial is None
 
-    def put_partial(self, event: Event) -> Awaitable[object] | None:
-        """What to await before the next, if the host wants them less often."""
+    def put_partial(self, event: Event) -> asyncio.Event | None:
+        """A host that has no use for the next one yet returns an event, and sets it when it has."""
         if self.on_partial:
             return self.on_partial(event)
         self.put(event)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from agentsite.ledger import models as rows
@@ -79,8 +79,8 @@ class Publisher:
             self._topic, {"type": kind, "lease": self._lease, "last_seq": self._last_seq, **fields}
         )
 
-    def piece(self, event: Event) -> Awaitable[object] | None:
-        """Its reply awaits what this returns, before it reads on."""
+    def piece(self, event: Event) -> asyncio.Event | None:
+        """Until the event that this may return is set, no further piece would be sent."""
         global _flusher
         draft = self._drafts.get(event.id)
         if draft is None or event.restarts:
@@ -98,7 +98,7 @@ class Publisher:
                 draft.readable.clear()
         if _flusher is None or _flusher.done():
             _flusher = loop.spawn(_flush_periodically())
-        return None if draft.readable.is_set() else draft.readable.wait()
+        return None if draft.readable.is_set() else draft.readable
 
     def repeat_drafts(self) -> None:
         """For a subscriber that joined late or lost a piece."""

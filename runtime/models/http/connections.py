@@ -23,10 +23,10 @@ _pools: dict[_PoolKey, tuple[httpx.AsyncBaseTransport, AsyncGenerator[None, None
 
 
 @cache
-def network_errors() -> tuple[type[Exception], ...]:
+def network_errors(*others: type[Exception]) -> tuple[type[Exception], ...]:
     import aiohttp
 
-    return httpx.HTTPError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, SOCKSError
+    return httpx.HTTPError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, SOCKSError, *others
 
 
 async def shared_transport(url: httpx.URL) -> httpx.AsyncBaseTransport:

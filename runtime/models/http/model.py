@@ -166,7 +166,7 @@ class HttpModel(Model):
                                 chunk = await anext(chunks)
                         except StopAsyncIteration:
                             return
-                        except (Fault, *network_errors()):
+                        except network_errors(Fault):
                             if reader.finish_reason:
                                 return  # the reply is whole; only its usage may be missing
                             raise
@@ -189,7 +189,7 @@ class HttpModel(Model):
 
 async def _drain(chunks: AsyncIterator[object]) -> None:
     """A connection is reused only if its response was read to the end."""
-    with suppress(TimeoutError, *network_errors()):
+    with suppress(*network_errors(TimeoutError)):
         async with asyncio.timeout(DRAIN_SECONDS):
             async for _ in chunks:
                 pass
