@@ -49,7 +49,7 @@ def migrate_in_child() -> None:
     _check_database()
     if lacks_migrations():
         code = "from agentsite.serving import startup; startup.migrate()"
-        command = [sys.executable, "-m", "agentsite", "shell", "--no-imports", "--command", code]
+        command = [sys.executable, "-P", "-m", "agentsite", "shell", "--no-imports", "--command", code]
         if subprocess.run(command, env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}).returncode:
             raise CommandError("The database could not be migrated. The cause is above.")
 

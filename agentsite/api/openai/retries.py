@@ -98,9 +98,9 @@ def _is_working(session: rows.Session) -> bool:
 
 def _unsure(earlier: rows.Session) -> actions.Conflict:
     return actions.Conflict(
-        f"This retry started nothing. An identical request was accepted, and its answer is in the session "
-        f"{earlier.public_id}. If you meant another request, send it again. An Idempotency-Key header "
-        "tells the two apart."
+        f"This retry started nothing, since it may repeat the request of the session {earlier.public_id}. "
+        "Look there for the answer, or send it again if you meant another request. "
+        "An Idempotency-Key header tells the two apart."
     )
 
 
