@@ -33,7 +33,8 @@ def read(session_id: int) -> list[Item]:
 
 def read_during(session: rows.Session) -> list[Item] | None:
     """None if the session has had a change other than a step within its turn, since this row was read."""
-    found = sql.select(sql.INBOX_DURING, **vars(session))
+    seen = {name: getattr(session, name) for name in ("id", "turn_id", "turn_status", "inbox_version")}
+    found = sql.select(sql.INBOX_DURING, **seen)
     return [_CODECS[kind].validate_json(body) for kind, body in found if kind] if found else None
 
 

@@ -3,11 +3,11 @@
 import asyncio
 import logging
 import time
-from datetime import datetime
 from typing import Protocol
 
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
+from django.db.models import Max
 from django.http import QueryDict
 from django.utils import timezone
 
@@ -128,9 +128,14 @@ class SessionSocket(SignedInSocket):
         with timezone.override(zone_of(self.scope["user"], self.scope["cookies"])):
             return view.advance(events)
 
-    def _last_deadline(self) -> datetime | None:
+    async def _show_expiry(self, view: View) -> bool:
+        """Refresh the page if a request has a deadline. Returns whether one is still ahead."""
         pending = rows.Approval.objects.filter(session=self.session_id, status=rows.Approval.Status.PENDING)
-        return max(filter(None, pending.values_list("expires_at", flat=True)), default=None)
+        deadline = (await database.run(pending.aggregate, last=Max("expires_at")))["last"]
+        is_ahead = deadline is not None and deadline > timezone.now()
+        if deadline:
+            await self.send_frame(await database.run(self._advance, view, []))
+        return is_ahead
 
     async def relay(self) -> None:
         view, after = await database.run(self.open_view)
@@ -147,10 +152,7 @@ class SessionSocket(SignedInSocket):
                         continue
                     may_expire = update.turn_status in ("waiting", "paused")
                 elif isinstance(update, Quiet) and may_expire and not events:
-                    deadline = await database.run(self._last_deadline)
-                    may_expire = deadline is not None and deadline > timezone.now()
-                    if deadline:
-                        await self.send_frame(await database.run(self._advance, view, []))
+                    may_expire = await self._show_expiry(view)
                 if isinstance(update, Changed) or (events and not isinstance(update, Dropped)):
                     await self.send_frame(await database.run(self._advance, view, events))
                     events = []

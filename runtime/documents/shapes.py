@@ -6,22 +6,11 @@ _DRAWINGML = ("{*}sp", "{*}cxnSp", "{*}wsp")
 _PAINTS = ("{*}ln/{*}solidFill", "{*}solidFill", "{*}gradFill")
 _OPENDOCUMENT = "urn:oasis:names:tc:opendocument:xmlns:drawing:1.0"
 _VML = "urn:schemas-microsoft-com:vml"
+_COMMON = ("rect", "line", "polyline")
+_ONLY_OPENDOCUMENT = ("custom-shape", "ellipse", "circle", "polygon", "path", "connector")
 _OTHERS = (
-    *(
-        f"{{{_OPENDOCUMENT}}}{name}"
-        for name in (
-            "custom-shape",
-            "rect",
-            "ellipse",
-            "circle",
-            "polygon",
-            "polyline",
-            "path",
-            "line",
-            "connector",
-        )
-    ),
-    *(f"{{{_VML}}}{name}" for name in ("rect", "roundrect", "oval", "line", "polyline", "shape")),
+    *(f"{{{_OPENDOCUMENT}}}{name}" for name in (*_COMMON, *_ONLY_OPENDOCUMENT)),
+    *(f"{{{_VML}}}{name}" for name in (*_COMMON, "roundrect", "oval", "shape")),
 )
 
 

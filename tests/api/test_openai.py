@@ -174,7 +174,7 @@ def test_a_client_is_gone_after_its_timeout_though_a_proxy_stays(site, effects):
     body = {"model": "bank", "messages": [{"role": "user", "content": 'call slow_write {"gate": "proxy"}'}]}
 
     def attempt(count):
-        headers = {"X-Stainless-Retry-Count": str(count), "X-Stainless-Read-Timeout": "0.01"}
+        headers = {"X-Stainless-Retry-Count": str(count), "X-Stainless-Read-Timeout": "0.000001"}
         return api.post("/api/v1/chat/completions", json=body, headers=headers)
 
     with ThreadPoolExecutor(1) as pool:
