@@ -17,7 +17,7 @@ from agentsite.turns import loop
 
 EXIT_SECONDS = 3
 # After each query a database thread waits this long for the GIL, if the event loop is busy.
-SWITCH_SECONDS = 0.0015
+SWITCH_SECONDS = 0.0005
 
 _threads: list[threading.Thread] = []
 

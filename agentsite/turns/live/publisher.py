@@ -10,10 +10,10 @@ from agentsite.turns import loop
 from agentsite.turns.live import broadcast
 from runtime.events import Event
 
-# Pieces are sent in rounds. Each takes the replies that have waited longest, and any that are overdue.
+# Pieces are sent in rounds. Each takes the replies that have waited longest, and any that cannot wait longer.
 ROUND_SECONDS = 0.04
 REPLIES_PER_ROUND = 32
-MAX_WAIT_SECONDS = 0.2
+MAX_WAIT_SECONDS = 0.24
 # While more replies than this wait, each is read only for its round, since waking for every piece is costly.
 MANY_REPLIES = 100
 
@@ -134,13 +134,15 @@ class Publisher:
 
 async def _flush_periodically() -> None:
     due: list[_Draft] = []
+    now = time.monotonic()
     while _waiting or due:
         await asyncio.sleep(ROUND_SECONDS)
-        overdue = time.monotonic() - MAX_WAIT_SECONDS
+        before, now = now, time.monotonic()
+        next_round = now + (now - before)  # rounds are further apart on a busy loop
         due = [
             draft
             for n, (draft, since) in enumerate(_waiting.items())
-            if n < REPLIES_PER_ROUND or since < overdue
+            if n < REPLIES_PER_ROUND or next_round - since > MAX_WAIT_SECONDS
         ]
         for draft in due:
             draft.readable.set()
