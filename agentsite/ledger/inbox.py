@@ -32,9 +32,9 @@ def read(session_id: int) -> list[Item]:
 
 
 def read_during(session: rows.Session) -> list[Item] | None:
-    """None if the session has had a change other than a step within its turn, since this row was read."""
-    seen = {name: getattr(session, name) for name in ("id", "turn_id", "turn_status", "inbox_version")}
-    found = sql.select(sql.INBOX_DURING, **seen)
+    """None if the session has changed since this row was read, other than by its running turn's steps."""
+    names = ("id", "turn_id", "turn_status", "inbox_version", "version")
+    found = sql.select(sql.INBOX_DURING, **{name: getattr(session, name) for name in names})
     return [_CODECS[kind].validate_json(body) for kind, body in found if kind] if found else None
 
 

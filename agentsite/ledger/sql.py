@@ -165,7 +165,7 @@ INBOX = "SELECT kind, body FROM ledger_inboxitem WHERE session_id = %(session_id
 INBOX_DURING = """
     SELECT i.kind, i.body FROM ledger_session s LEFT JOIN ledger_inboxitem i ON i.session_id = s.id
     WHERE s.id = %(id)s AND s.turn_id = %(turn_id)s AND s.turn_status = %(turn_status)s
-        AND s.inbox_version = %(inbox_version)s
+        AND s.inbox_version = %(inbox_version)s AND (s.turn_status = 'running' OR s.version = %(version)s)
     ORDER BY i.id
 """
 ADD_TO_INBOX = f"""

@@ -11,7 +11,7 @@ from django.db.models.functions import Now
 from django.test.utils import CaptureQueriesContext
 
 from agentsite.catalog.models import App
-from agentsite.ledger import database, locking
+from agentsite.ledger import database, inbox, locking
 from agentsite.ledger import models as rows
 from agentsite.turns import actions
 from agentsite.turns.worker import commits, leases
@@ -53,6 +53,22 @@ async def commit(store, revision, *events, turn="t", status="running", **fields)
 
 def setting(delta):
     return Event(author="a", actions=Actions(state_delta=delta))
+
+
+async def test_a_row_from_before_a_second_wait_does_not_go_with_the_inbox_after_it(new_store):
+    store = await new_store()
+
+    async def still_fits(*statuses):
+        row = await database.run(locking.find, store.lease.session_id)
+        for revision, status in enumerate(statuses, row.revision + 1):
+            await commit(store, revision, status=status)
+        return await database.run(inbox.read_during, row) is not None
+
+    assert not await still_fits("running")
+    assert await still_fits("running")
+    assert not await still_fits("waiting")
+    assert await still_fits()
+    assert not await still_fits("running", "waiting")
 
 
 async def test_operations_are_those_of_the_unfinished_turn_and_their_rows_outlive_it(new_store, owner):
