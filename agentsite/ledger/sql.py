@@ -191,6 +191,8 @@ CHECKPOINT = "SELECT body FROM ledger_checkpoint WHERE id = %(id)s"
 
 # What a step writes.
 
+_TAG = "/* batch */ " if POSTGRESQL else ""  # by which `postgresql/deadline.py` finds a stalled one
+
 
 @dataclass(frozen=True, slots=True)
 class Insert:
@@ -201,7 +203,7 @@ class Insert:
     on_conflict: str = ""
 
     def run(self, cursor: CursorWrapper, rows: list[dict[str, Any]]) -> None:
-        into, names = f"INSERT INTO {self.table} ({self.columns})", self.columns.split(", ")
+        into, names = f"{_TAG}INSERT INTO {self.table} ({self.columns})", self.columns.split(", ")
         if POSTGRESQL:
             source = f"SELECT {self.columns} FROM json_populate_recordset(NULL::{self.table}, %s)"
             cursor.execute(f"{into} {source} {self.on_conflict}", [_as_array(rows, names)])
@@ -220,7 +222,7 @@ class Update:
     def run(self, cursor: CursorWrapper, rows: list[dict[str, Any]]) -> None:
         names, value = self.columns.split(", "), "n.{}" if POSTGRESQL else "%({})s"
         assignments = ", ".join(f"{name} = COALESCE({value.format(name)}, t.{name})" for name in names)
-        update = f"UPDATE {self.table} AS t SET {assignments}"
+        update = f"{_TAG}UPDATE {self.table} AS t SET {assignments}"
         if POSTGRESQL:  # without the list of ids, the planner would scan a table of thousands of rows
             source = f"json_populate_recordset(NULL::{self.table}, %(rows)s) n"
             given: dict[str, Any] = {
@@ -334,10 +336,10 @@ class Batch:
         with _cursor() as cursor, _cursor() as removing:
             with database.wrap_database_errors, pipeline():
                 if handled:
-                    removing.executemany(REMOVE_FROM_INBOX, handled)
+                    removing.executemany(_TAG + REMOVE_FROM_INBOX, handled)
                 for statement, rows in self._writes.items():
                     if isinstance(statement, str):
-                        cursor.executemany(statement, rows)
+                        cursor.executemany(_TAG + statement, rows)
                     else:
                         statement.run(cursor, rows)
             if handled and removing.rowcount != len(handled):

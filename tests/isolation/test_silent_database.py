@@ -74,6 +74,26 @@ def test_a_client_that_stalls_in_a_pipeline_loses_its_locks(postgres, settings):
     assert len(granted) == 1
 
 
+def test_a_commit_that_stalls_after_its_writes_loses_its_locks_though_nobody_waits(site):
+    stall = """
+import select
+from django.db import connection, transaction
+from agentsite.ledger import sql
+with transaction.atomic():
+    sql.execute("SET LOCAL idle_in_transaction_session_timeout = 0")  # as a pipeline's last flush may
+    with sql.Batch() as batch:
+        batch.add("SELECT pg_advisory_xact_lock(%(key)s)", key=8)
+    select.select([connection.connection], [], [], 60)
+    try:
+        sql.select("SELECT 1")
+    except Exception:
+        transaction.set_rollback(True)
+        print("ended")
+"""
+    assert site.python(stall) == "ended"
+    wait_until(lambda: "stalled while it held a lock" in site.log)
+
+
 def test_a_migration_lock_that_was_left_behind_does_not_hold_up_a_start(site):
     with site.connect() as silent:
         silent.execute("SELECT pg_advisory_xact_lock(%s)", [MIGRATION_LOCK])

@@ -29,16 +29,17 @@ _WORKING = """
     WHERE backend = ANY(%s) AND state = 'active' AND wait_event IS DISTINCT FROM 'ClientRead'
 """
 
-# A client that stops in the middle of a pipeline or a statement is not idle, so no timeout of the server ends
-# its transaction.
-_END_STALLED_BLOCKERS = """
+# No timeout of the server ends the transaction of a client that stops in the middle of a statement or a
+# pipeline. Nor just after a pipeline, if its last message is a flush, which stops the idle timer.
+# A stalled `sql.Batch` is ended even if nobody waits for it, since sweeps pass over locked sessions.
+_END_STALLED = """
     SELECT pid, pg_terminate_backend(pid) FROM pg_stat_activity
-    WHERE state = 'active' AND wait_event = 'ClientRead' AND query NOT ILIKE 'COPY %%'
-    AND usename = current_user AND state_change < now() - make_interval(secs => %s)
-    AND pid IN (
+    WHERE wait_event = 'ClientRead' AND usename = current_user AND datname = current_database()
+    AND xact_start IS NOT NULL AND state_change < now() - make_interval(secs => %s)
+    AND (query LIKE '/* batch */%%' OR state = 'active' AND query NOT ILIKE 'COPY %%' AND pid IN (
         SELECT unnest(pg_blocking_pids(pid)) FROM pg_stat_activity
         WHERE wait_event_type = 'Lock' AND datname = current_database()
-    )
+    ))
 """
 
 
@@ -71,6 +72,10 @@ class DeadlineConnection(PoolerAwareConnection):
         finally:
             _waits.discard(wait)
 
+    def end_stalled_clients(self) -> None:
+        for pid, _ended in self.execute(_END_STALLED, [settings.AGENTSITE_LEASE_SECONDS / 3]):
+            logger.warning("Database connection %d stalled while it held a lock, and is ended.", pid)
+
 
 @cache
 def _start_monitor() -> None:
@@ -102,8 +107,7 @@ def _probe(waits: list[_Wait]) -> None:
         for wait in waits:
             if wait.connection.backend in working:
                 wait.ticks = 0
-        for pid, _ended in other.execute(_END_STALLED_BLOCKERS, [settings.AGENTSITE_LEASE_SECONDS / 3]):
-            logger.warning("Database connection %d stalled while it held a lock, and is ended.", pid)
+        other.end_stalled_clients()
 
 
 def _abort(wait: _Wait) -> None:

@@ -65,6 +65,8 @@ class LeaseRenewer(threading.Thread):
         stalled = self._is_stalled()
         if time.monotonic() >= self._next_heartbeat or stalled != self._reported_stalled:
             self._send_heartbeat(len(stores), stalled)
+            if sql.POSTGRESQL:
+                connection.connection.end_stalled_clients()
 
     def _send_heartbeat(self, turns: int, stalled: bool) -> None:
         self._next_heartbeat, self._reported_stalled = time.monotonic() + HEARTBEAT.total_seconds(), stalled
