@@ -13,6 +13,7 @@ from agentsite.ledger import models as rows
 from agentsite.ledger import sql
 from agentsite.ledger.sessions import has_work
 from agentsite.turns.live import broadcast
+from agentsite.turns.live.publisher import post_step
 from agentsite.turns.tasks import run_session
 
 logger = logging.getLogger(__name__)
@@ -22,7 +23,7 @@ def save(session: rows.Session, *fields: str) -> None:
     """Save a change to a locked session that its subscribers should see."""
     session.version += 1
     sql.save(session, ["version", *fields])
-    transaction.on_commit(partial(_announce, session))
+    transaction.on_commit(partial(post_step, session))
 
 
 def wake(session: rows.Session, *fields: str) -> None:
@@ -55,19 +56,6 @@ def _wake_all(sessions: QuerySet[rows.Session]) -> None:
         inbox_version=F("inbox_version") + 1,
         wake_at=Least(Coalesce("wake_at", Now()), Now()),
     )
-
-
-def _announce(session: rows.Session) -> None:
-    """As a step with no events, so that a subscriber that has all of the log need not read the row."""
-    step = {
-        "type": "step",
-        "lease": [session.lease_number, session.lease_holder],
-        "last_seq": session.last_seq,
-        "version": session.version,
-        "turn": [session.turn_id, session.turn_status],
-        "events": [],
-    }
-    broadcast.post(broadcast.session_topic(session.pk), step)
 
 
 def _notify(session_id: int, holder: str | None) -> None:

@@ -11,7 +11,7 @@ from pypdfium2 import raw
 from runtime.documents import limits
 from runtime.documents.document import Document, Omission, Section, Unreadable
 from runtime.documents.pdf_drawings import has_figure
-from runtime.documents.pdf_paths import Box, Path, read_path
+from runtime.documents.pdf_paths import Box, Path, page_matrix, read_path
 
 FIGURE_SHARE = 0.05  # of a page's area: a logo covers less
 SCAN_SHARE = 0.4
@@ -101,9 +101,9 @@ def _curves(path: pdfium.PdfObject) -> int:
 
 
 def _area(image: pdfium.PdfObject) -> float:
-    """An image is a unit square under its own matrix and those of the forms around it."""
-    a, b, c, d, _, _ = image.get_matrix().get()
-    return float(abs(a * d - b * c) * (_area(image.container) if image.container else 1))
+    """An image is a unit square under its matrix."""
+    a, b, c, d, _, _ = page_matrix(image).get()
+    return float(abs(a * d - b * c))
 
 
 def _each_annotation(page: pdfium.PdfPage) -> Iterator[tuple[int, Any]]:

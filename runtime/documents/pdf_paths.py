@@ -76,7 +76,7 @@ class Path(NamedTuple):
 
 
 def read_path(path: pdfium.PdfObject) -> Path:
-    matrix = _matrix(path.container) if path.container else pdfium.PdfMatrix()
+    matrix = page_matrix(path.container) if path.container else pdfium.PdfMatrix()
     bounds = Box(*matrix.on_rect(*path.get_bounds()))
     if bounds.is_rule:
         return Path(bounds, [bounds.corners], False, None)
@@ -84,13 +84,13 @@ def read_path(path: pdfium.PdfObject) -> Path:
     return Path(bounds, _subpaths(segments), _is_slanted(segments), _fill(path))
 
 
-def _matrix(item: pdfium.PdfObject) -> pdfium.PdfMatrix:
+def page_matrix(item: pdfium.PdfObject) -> pdfium.PdfMatrix:
     """Its own, and those of the forms around it."""
-    return item.get_matrix().multiply(_matrix(item.container)) if item.container else item.get_matrix()
+    return item.get_matrix().multiply(page_matrix(item.container)) if item.container else item.get_matrix()
 
 
 def _segments(path: pdfium.PdfObject) -> Iterator[Segment]:
-    x, y, matrix = ctypes.c_float(), ctypes.c_float(), _matrix(path)
+    x, y, matrix = ctypes.c_float(), ctypes.c_float(), page_matrix(path)
     for index in range(raw.FPDFPath_CountSegments(path)):
         segment = raw.FPDFPath_GetPathSegment(path, index)
         raw.FPDFPathSegment_GetPoint(segment, x, y)

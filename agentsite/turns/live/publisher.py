@@ -116,12 +116,7 @@ class Publisher:
         for draft_id in closed & self._drafts.keys():
             self._discard(draft_id)
         self._last_seq = session.last_seq
-        self.send(
-            "step",
-            version=session.version,
-            turn=[session.turn_id, session.turn_status],
-            events=bodies if sum(map(len, bodies)) <= MAX_STEP_BYTES else [],
-        )
+        post_step(session, bodies)
 
     def close(self) -> None:
         for draft_id in list(self._drafts):
@@ -130,6 +125,19 @@ class Publisher:
     def _discard(self, draft_id: str) -> _Draft:
         (draft := self._drafts.pop(draft_id)).stop_waiting()
         return draft
+
+
+def post_step(session: rows.Session, bodies: Sequence[str] = ()) -> None:
+    """An action's change is a step with no events, so a subscriber that has the whole log reads nothing."""
+    step = {
+        "type": "step",
+        "lease": [session.lease_number, session.lease_holder],
+        "last_seq": session.last_seq,
+        "version": session.version,
+        "turn": [session.turn_id, session.turn_status],
+        "events": list(bodies) if sum(map(len, bodies)) <= MAX_STEP_BYTES else [],
+    }
+    broadcast.post(broadcast.session_topic(session.pk), step)
 
 
 async def _flush_periodically() -> None:
